@@ -1,0 +1,1 @@
+"""What workflows call. Each activity loads by id, calls the library, and returns ids and counts."""

@@ -1,0 +1,54 @@
+"""Everything that passes through Temporal for a turn. Running workflows hold these: add fields only with defaults."""
+
+from dataclasses import dataclass
+
+from umwelten.core.plan import Plan
+
+LOOK = "look"
+"""The name of the only signal."""
+
+
+@dataclass(frozen=True)
+class TurnInput:
+    store: str
+    task_id: str
+    rounds_per_run: int
+    """After this many model calls the workflow continues as new, which keeps its history small."""
+
+
+@dataclass(frozen=True)
+class TaskInput:
+    store: str
+    task_id: str
+
+
+@dataclass(frozen=True)
+class StepInput:
+    task: TaskInput
+    step: int
+
+
+@dataclass(frozen=True)
+class StopInput:
+    task: TaskInput
+    failed: bool
+
+
+@dataclass(frozen=True)
+class Spent:
+    prompt_tokens: int
+    completion_tokens: int
+    cost_micro_dollars: int | None
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    spent: Spent
+    next: Plan
+
+
+@dataclass(frozen=True)
+class TurnResult:
+    state: str
+    steps: int
+    spent: Spent

@@ -1,0 +1,54 @@
+"""The filter on every activity's failure. An exception's text may quote a prompt, so Temporal gets only its kind."""
+
+import asyncio
+import logging
+from datetime import timedelta
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from umwelten.core.turn.executions import Draining
+from umwelten.core.turn.model_step import ModelFailed
+from umwelten.infra.database import DatabaseError
+
+log = logging.getLogger(__name__)
+
+
+class UnknownStore(Exception):
+    """The Task's store is not open in this process any more."""
+
+
+class FailureFilter(Interceptor):
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Filtered(next)
+
+
+class _Filtered(ActivityInboundInterceptor):
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        try:
+            return await super().execute_activity(input)
+        except asyncio.CancelledError:
+            if not activity.is_worker_shutdown():
+                raise
+            failure = _for_temporal(Draining())
+        except Exception as error:
+            failure = _for_temporal(error)
+        raise failure  # outside the handler, so that the original is not attached to it
+
+
+def _for_temporal(error: Exception) -> ApplicationError:
+    kind, expected = type(error).__name__, ApplicationErrorCategory.BENIGN
+    if isinstance(error, ModelFailed):
+        delay = None if error.retry_in_seconds is None else timedelta(seconds=error.retry_in_seconds)
+        final = delay is None
+        return ApplicationError(str(error), type=kind, non_retryable=final, next_retry_delay=delay, category=expected)
+    if isinstance(error, Draining | UnknownStore):
+        return ApplicationError("the worker has let go of this store", type=kind, category=expected)
+    if isinstance(error, DatabaseError):
+        if activity.info().attempt == 1:
+            log.warning("%s. The turn will go on when the store is back.", error)
+        return ApplicationError("the store failed", type=kind, category=expected)
+    log.error("Activity %s broke", activity.info().activity_type, exc_info=error)
+    return ApplicationError("see the worker's log", type=kind, non_retryable=True)

@@ -1,0 +1,100 @@
+"""The activities of the Turn workflow."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Mapping
+from typing import TypeVar
+
+from temporalio import activity
+from temporalio.service import RPCError
+
+from umwelten.activities.contracts import (
+    LOOK,
+    ModelResult,
+    Spent,
+    StepInput,
+    StopInput,
+    TaskInput,
+    TurnResult,
+)
+from umwelten.activities.failures import UnknownStore
+from umwelten.activities.policies import HEARTBEAT_SECONDS
+from umwelten.core.host import Host
+from umwelten.core.plan import Plan
+from umwelten.core.response import Spend
+from umwelten.core.store import turns
+from umwelten.core.turn import delivery, model_step, tool_step
+from umwelten.infra.temporal_client import RPC_TIMEOUT
+
+T = TypeVar("T")
+
+QUICK_TOOL_SECONDS = 1
+BROKE = "The turn broke on an error inside Umwelten; the worker's log has it"
+
+
+class TurnActivities:
+    def __init__(self, hosts: Mapping[str, Host]) -> None:
+        self._hosts = hosts
+
+    @activity.defn
+    async def admit(self, task: TaskInput) -> Plan:
+        host = self._host(task)
+        plan = await host.database.write(turns.admit, task.task_id)
+        host.feed.publish(task.task_id)
+        return plan
+
+    @activity.defn
+    async def call_model(self, step: StepInput) -> ModelResult:
+        host, task_id = self._host(step.task), step.task.task_id
+        await host.copy_out(task_id)
+        outcome = await _heartbeating(model_step.call_model(host, task_id, step.step))
+        return ModelResult(_spent(outcome.spend), outcome.plan)
+
+    @activity.defn
+    async def call_tool(self, step: StepInput) -> None:
+        await _heartbeating(tool_step.call_tool(self._host(step.task), step.task.task_id, step.step))
+
+    @activity.defn
+    async def try_tool(self, step: StepInput) -> bool:
+        """Start a tool, and say whether it finished quickly."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(QUICK_TOOL_SECONDS):
+                await tool_step.call_tool(self._host(step.task), step.task.task_id, step.step)
+                return True
+        return False
+
+    @activity.defn
+    async def stop(self, stop: StopInput) -> None:
+        await _heartbeating(delivery.stop(self._host(stop.task), stop.task.task_id, BROKE if stop.failed else None))
+
+    @activity.defn
+    async def deliver(self, task: TaskInput) -> TurnResult:
+        delivered = await delivery.deliver(self._host(task), task.task_id)
+        if delivered.next_workflow_id:
+            with contextlib.suppress(RPCError):  # it has not started yet, or the reconciler will tell it
+                waiter = activity.client().get_workflow_handle(delivered.next_workflow_id)
+                await waiter.signal(LOOK, rpc_timeout=RPC_TIMEOUT)
+        return TurnResult(delivered.state, delivered.steps, _spent(delivered.spend))
+
+    def _host(self, task: TaskInput) -> Host:
+        if task.store not in self._hosts:
+            raise UnknownStore
+        return self._hosts[task.store]
+
+
+async def _heartbeating(work: Awaitable[T]) -> T:
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            activity.heartbeat()
+
+    beating = asyncio.create_task(beat())
+    try:
+        return await work
+    finally:
+        beating.cancel()
+
+
+def _spent(spend: Spend) -> Spent:
+    cost = spend.cost.total_micros if spend.cost else None
+    return Spent(spend.usage.prompt_tokens, spend.usage.completion_tokens, cost)

@@ -1,0 +1,5 @@
+"""`python -m umwelten` is the `umwelten` command."""
+
+from umwelten.cli.main import main
+
+main()

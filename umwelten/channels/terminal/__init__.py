@@ -1,0 +1,1 @@
+"""A Habitat in a terminal: one turn, or a REPL."""

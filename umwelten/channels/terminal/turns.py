@@ -1,0 +1,62 @@
+"""Following a Task in a terminal, where Ctrl-C cancels it."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import Awaitable, Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from umwelten.channels.terminal.text import harmless
+from umwelten.channels.terminal.view import TurnView, print_markdown
+from umwelten.core.errors import TaskFailed
+from umwelten.core.handle import TaskHandle
+from umwelten.core.response import ModelResponse
+
+
+async def follow(starting: TaskHandle | Awaitable[TaskHandle], console: Console, *, show_text: bool) -> ModelResponse:
+    """Show a Task until it ends. A second Ctrl-C leaves without waiting for it to stop."""
+    with _interrupts() as interrupted:
+        task = starting if isinstance(starting, TaskHandle) else await starting
+
+        async def cancel_on_interrupt() -> None:
+            await interrupted.wait()
+            await task.cancel()
+
+        canceling = asyncio.create_task(cancel_on_interrupt())
+        try:
+            with TurnView(console, show_text=show_text) as view:
+                async for event in task.events():
+                    view.show(event)
+        finally:
+            canceling.cancel()
+    return await task.result()
+
+
+async def finish_adopted(tasks: list[TaskHandle], console: Console) -> None:
+    """See the Tasks of a crashed process to their ends, and say what came of each."""
+    for task in tasks:
+        try:
+            response = await follow(task, console, show_text=False)
+        except TaskFailed as error:
+            console.print(Text(harmless(f"Task {task.id} failed: {error}"), "red"), soft_wrap=True)
+        else:
+            console.print(Text(f"Task {task.id} is finished:", "dim"), soft_wrap=True)
+            print_markdown(console, response.content)
+
+
+@contextlib.contextmanager
+def _interrupts() -> Iterator[asyncio.Event]:
+    loop, interrupted = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_interrupt(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        loop.call_soon_threadsafe(interrupted.set)
+
+    before = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, before)

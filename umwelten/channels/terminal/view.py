@@ -1,0 +1,138 @@
+"""Showing a turn's events as they come."""
+
+import re
+from typing import Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.markdown import Markdown
+from rich.spinner import Spinner
+from rich.text import Text
+
+from umwelten.channels.terminal.text import harmless, spend_line
+from umwelten.core.events import (
+    AnswerEvent,
+    Event,
+    ReasoningEvent,
+    RetryEvent,
+    StatusEvent,
+    TextEvent,
+    ToolCallEvent,
+    ToolResultEvent,
+)
+from umwelten.core.response import ModelResponse
+from umwelten.infra.errors import one_line
+
+LINE_CHARS = 160
+_FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})(.*)$")
+_CUT_SHORT = {
+    "length": "The answer was cut off at the model's output limit.",
+    "content_filter": "The provider's content filter ended the answer.",
+    "max_tool_steps": "The turn used all of its tool steps (maxToolSteps).",
+}
+
+
+class TurnView:
+    """Tool calls, and with `show_text` the model's words as Markdown.
+
+    Finished paragraphs are printed for good, and only the unfinished one is redrawn, so a long answer
+    scrolls like any other output.
+    """
+
+    def __init__(self, console: Console, *, show_text: bool) -> None:
+        self._console = console
+        self._show_text = show_text
+        self._unprinted = ""
+        self._has_printed = False
+        self._activity = "waiting for the model"
+        self._spinner = Spinner("dots", style="dim")
+        self._live = Live(console=console, get_renderable=self._draft, transient=True, refresh_per_second=12)
+
+    def __enter__(self) -> Self:
+        if self._console.is_interactive:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._print_text(len(self._unprinted))
+        self._live.stop()
+
+    def show(self, event: Event) -> None:
+        match event:
+            case TextEvent():
+                self._activity = "writing"
+                self._unprinted += event.text if self._show_text else ""
+                if "\n" in event.text and self._console.is_interactive:
+                    self._print_text(_end_of_whole_blocks(self._unprinted))
+            case ReasoningEvent():
+                self._activity = "thinking"
+            case RetryEvent():
+                if self._has_printed:
+                    self._note("The reply broke off, and starts again.", "yellow")
+                self._unprinted, self._has_printed = "", False
+                self._activity = f"trying again: {event.reason}"
+            case ToolCallEvent():
+                self._print_text(len(self._unprinted))
+                self._has_printed, self._activity = False, f"running {event.name}"
+                self._note(f"→ {event.name} {event.arguments}", "cyan")
+            case ToolResultEvent():
+                self._activity = "working"
+                self._note(
+                    f"{'✗' if event.is_error else '←'} {event.name}: {event.preview}",
+                    "red" if event.is_error else "dim",
+                )
+            case StatusEvent(state="submitted" | "working"):
+                self._activity = event.detail or "waiting for the model"
+            case AnswerEvent():
+                self._print_text(len(self._unprinted))
+
+    def _print_text(self, length: int) -> None:
+        done, self._unprinted = self._unprinted[:length], self._unprinted[length:]
+        if done.strip():
+            if self._has_printed:
+                self._console.print()
+            print_markdown(self._console, done)
+            self._has_printed = True
+
+    def _note(self, line: str, style: str) -> None:
+        self._console.print(Text(one_line(harmless(line), LINE_CHARS), style), soft_wrap=True)
+
+    def _draft(self) -> RenderableType:
+        self._spinner.update(text=Text(one_line(harmless(self._activity), LINE_CHARS), "dim"))
+        if not self._unprinted.strip():
+            return self._spinner
+        return Group(*([""] if self._has_printed else []), Markdown(harmless(self._unprinted)))
+
+
+def print_markdown(console: Console, text: str) -> None:
+    """Rendered on a terminal. A pipe gets the text as it is."""
+    if console.is_terminal:
+        console.print(Markdown(harmless(text), hyperlinks=False))
+    else:
+        console.file.write(text if text.endswith("\n") else f"{text}\n")
+        console.file.flush()
+
+
+def print_footer(console: Console, response: ModelResponse, *, with_spend: bool) -> None:
+    about = response.metadata
+    if about.finish_reason in _CUT_SHORT:
+        console.print(Text(_CUT_SHORT[about.finish_reason], "yellow"), soft_wrap=True)
+    if with_spend:
+        seconds = (about.end_time - about.start_time).total_seconds()
+        console.print(Text(f"{spend_line(about.token_usage, about.cost)} · {seconds:.1f} s", "dim"), soft_wrap=True)
+
+
+def _end_of_whole_blocks(text: str) -> int:
+    """Where the last block starts that nothing later can attach to what is before it."""
+    end = position = 0
+    fence, after_blank = "", False
+    for line in text.splitlines(keepends=True):
+        if after_blank and not fence and not line[0].isspace():
+            end = position
+        if (mark := _FENCE.match(line)) and not fence:
+            fence = mark[1]
+        elif mark and mark[1].startswith(fence) and not mark[2].strip():
+            fence = ""
+        after_blank = not line.strip()
+        position += len(line)
+    return end

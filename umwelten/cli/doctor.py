@@ -1,0 +1,127 @@
+"""`umwelten doctor`."""
+
+import asyncio
+import json
+import logging
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass
+
+import typer
+
+from umwelten.channels.terminal.text import harmless
+from umwelten.cli.common import DEFAULT_WORK_DIR, AsJson, WorkDir, command_group
+from umwelten.core.models import embedded
+from umwelten.core.models.choice import Wish, list_models
+from umwelten.core.models.providers import EMBEDDED, PROVIDERS
+from umwelten.core.models.resolve import runner_for
+from umwelten.core.store import reports, tasks
+from umwelten.habitat.habitat import model_choice
+from umwelten.habitat.host import HabitatHost
+from umwelten.habitat.persona import load_stimulus
+from umwelten.habitat.tools.folder_tools import FolderTools
+from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra import temporal_client
+from umwelten.infra.errors import ConfigError, ServiceError, UmweltenError
+from umwelten.infra.programs import TEMPORAL
+from umwelten.infra.settings import settings
+
+MIN_FREE_BYTES = 500 * 10**6
+
+commands = command_group()
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    ok: bool
+    detail: str
+
+
+@commands.command()
+def doctor(work_dir: WorkDir = None, as_json: AsJson = False) -> None:
+    """Check this machine and a Habitat. Downloads nothing and calls no model; exits with 1 if something is wrong."""
+    logging.disable(logging.WARNING)  # each problem is reported once, below
+    directory = WorkDirectory.locate(work_dir, None, "HABITAT", DEFAULT_WORK_DIR)
+    checks = {
+        "disk": _disk,
+        "temporal": _temporal,
+        "habitat": _habitat,
+        "tools": _tools,
+        "store": _store,
+        "model": _model,
+    }
+    findings = [asyncio.run(_run(name, check, directory)) for name, check in checks.items()]
+    if as_json:
+        print(json.dumps([asdict(finding) for finding in findings], indent=2))
+    else:
+        for finding in findings:
+            print(harmless(f"{'ok' if finding.ok else 'PROBLEM':<9}{finding.check:<10}{finding.detail}"))
+    if not all(finding.ok for finding in findings):
+        raise typer.Exit(1)
+
+
+async def _run(name: str, check: Callable[[WorkDirectory], Awaitable[str]], directory: WorkDirectory) -> Finding:
+    try:
+        return Finding(name, True, await check(directory))
+    except (UmweltenError, OSError) as error:
+        return Finding(name, False, str(error))
+
+
+async def _disk(directory: WorkDirectory) -> str:
+    free = []
+    for wanted in (settings().home, settings().cache, directory.root):
+        existing = next(path for path in (wanted, *wanted.parents) if path.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK):
+            raise ConfigError(f"{existing} is not a folder that you can write to")
+        free.append(shutil.disk_usage(existing).free)
+        if free[-1] < MIN_FREE_BYTES:
+            raise ServiceError(f"{existing} has only {free[-1] // 10**6} MB free")
+    return f"{min(free) / 1e9:.0f} GB free"
+
+
+async def _temporal(_: WorkDirectory) -> str:
+    if not settings().temporal_address and TEMPORAL.find() is None:
+        return f"not here yet; the first turn downloads it (about {TEMPORAL.megabytes} MB)"
+    await temporal_client.connect()
+    return f"answers at {await temporal_client.locate()}"
+
+
+async def _habitat(directory: WorkDirectory) -> str:
+    if not directory.root.exists():
+        return f"{directory.root} is created on first use"
+    load_stimulus(directory.persona_file(directory.config()), [])
+    directory.environ()
+    return str(directory.root)
+
+
+async def _tools(directory: WorkDirectory) -> str:
+    folder = FolderTools()
+    loaded = folder.load(directory.root / directory.config().tools_dir)
+    if folder.problems:
+        raise ConfigError("; ".join(map(str, folder.problems)))
+    return ", ".join(tool.name for tool in loaded) or "only the built-in ones"
+
+
+async def _store(directory: WorkDirectory) -> str:
+    if not directory.store_folder.exists():
+        return "created on first use"
+    database = (await HabitatHost.open(directory)).database
+    unfinished = [await database.read(reports.describe, each) for each in await database.read(tasks.undelivered)]
+    waiting = [f"; Task {task.id} waits for {task.waiting_for}" for task in unfinished if task.waiting_for]
+    return database.name + "".join(waiting[:5])
+
+
+async def _model(directory: WorkDirectory) -> str:
+    choice, environ = model_choice(directory, Wish("the command", None, None)), directory.environ()
+    if choice.provider == EMBEDDED:
+        name = choice.name or settings().embedded_model or f"{embedded.PREFERRED}, about {embedded.PREFERRED_SIZE}"
+        return f"the embedded one ({name}), downloaded on first use; {choice.reason}"
+    model, provider = f"{choice.provider}:{choice.name}", PROVIDERS[choice.provider]
+    runner_for(model, environ)
+    if provider.local:
+        offered = list_models(provider, environ)
+        if offered and not {choice.name, f"{choice.name}:latest"} & set(offered):
+            raise ConfigError(f"{provider.name} has no model {choice.name}; it has {', '.join(offered[:10])}")
+    return f"{model}; {choice.reason}"

@@ -1,0 +1,71 @@
+"""The entry point: finds the command, and turns an expected failure into one line."""
+
+import importlib
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+# A command's module, and its line in `umwelten --help`.
+COMMANDS = {
+    "habitat": ("habitat", "Talk to the agent in a folder: one turn, or a REPL."),
+    "worker": ("worker", "Finish a Habitat's unfinished Tasks, until stopped."),
+    "tasks": ("tasks", "List, show, wait for and cancel Tasks."),
+    "up": ("services", "Start the embedded Temporal server."),
+    "down": ("services", "Stop the embedded services."),
+    "status": ("services", "Show which embedded services are running."),
+    "ui": ("services", "Open the Temporal UI."),
+    "doctor": ("doctor", "Check this machine and a Habitat, and say what to mend."),
+}
+
+
+class LazyGroup(TyperGroup):
+    """Lists its commands from the table above, and imports only the one that is called."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.commands = {name: TyperCommand(name, short_help=line) for name, (_, line) in COMMANDS.items()}
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if name in COMMANDS:
+            module = importlib.import_module(f"umwelten.cli.{COMMANDS[name][0]}")
+            command = typer.main.get_group(module.commands).commands[name]
+        return name, command, rest
+
+
+app = typer.Typer(cls=LazyGroup, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("umwelten"))
+        raise typer.Exit
+
+
+@app.callback()
+def umwelten(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """A home for AI agents in which nothing is lost and nothing is done twice."""
+    from umwelten.cli.common import prepare
+
+    prepare()
+
+
+def main() -> None:
+    try:
+        app(prog_name="umwelten")
+    except Exception as error:
+        from umwelten.cli.common import report
+        from umwelten.core.errors import TaskCanceled
+        from umwelten.infra.errors import UmweltenError
+
+        if not isinstance(error, UmweltenError) or os.environ.get("UMWELTEN_DEBUG"):
+            raise
+        report(str(error))
+        sys.exit(130 if isinstance(error, TaskCanceled) else 1)

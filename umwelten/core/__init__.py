@@ -1,0 +1,1 @@
+"""Stimulus, Interaction, tools, models and the Task that ties them together."""

@@ -1,0 +1,57 @@
+"""The Engine: the little that the library asks of Temporal, and the entry point by which it gets one."""
+
+import importlib.metadata
+import threading
+from typing import TYPE_CHECKING, Protocol
+
+from umwelten.infra.errors import ConfigError
+from umwelten.infra.threads import in_thread
+
+if TYPE_CHECKING:
+    from umwelten.core.host import Host
+
+
+class Engine(Protocol):
+    """Its methods may be awaited from any event loop."""
+
+    def queue_for(self, host: "Host") -> str:
+        """The queue on which this process runs the host's jobs."""
+
+    async def start(self, host: "Host", job_id: str) -> None:
+        """Start the workflow that a new job names, and look after the host's jobs from now on."""
+
+    async def cancel(self, host: "Host", job_id: str) -> None:
+        """Tell a workflow of its cancel flag. If this is lost, the reconciler tells it."""
+
+    async def reconcile(self, host: "Host") -> None:
+        """Adopt and restart the host's jobs now, and look after them from now on."""
+
+    async def serve(self, host: "Host") -> None:
+        """Poll the host's shared queue from now on."""
+
+    async def release(self, host: "Host") -> None:
+        """Let running steps finish, and leave the host's open jobs to other processes."""
+
+
+_engine: Engine | None = None
+_loading = threading.Lock()
+
+
+async def default_engine() -> Engine:
+    """This process's Engine. Loading it imports the Temporal SDK, so that waits until it is needed."""
+    return _engine or await in_thread(_load)
+
+
+def loaded_engine() -> Engine | None:
+    return _engine
+
+
+def _load() -> Engine:
+    global _engine
+    with _loading:
+        if _engine is None:
+            found = importlib.metadata.entry_points(group="umwelten.engine", name="default")
+            if not found:
+                raise ConfigError("Umwelten is on the path but not installed; run `pip install .` in its folder")
+            _engine = found["default"].load()()
+    return _engine

@@ -1,0 +1,86 @@
+"""What a follower of a Task sees, in order."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from umwelten.core.messages import Frozen
+from umwelten.core.response import ModelResponse
+from umwelten.core.task import TaskState
+
+PREVIEW_CHARS = 2000
+
+
+class _Event(Frozen):
+    cursor: int = 0
+    """Give this to `events(after=…)` to go on from here. Text may then repeat, which `offset` shows."""
+
+
+class _Delta(_Event):
+    step: int
+    attempt: int
+    offset: int
+    """How many characters of this attempt come before `text`."""
+    text: str
+
+
+class TextEvent(_Delta):
+    """More of the model's text."""
+
+    kind: Literal["text"] = "text"
+
+
+class ReasoningEvent(_Delta):
+    """More of the model's reasoning."""
+
+    kind: Literal["reasoning"] = "reasoning"
+
+
+class RetryEvent(_Event):
+    """An attempt at a model call broke off. Discard its text and reasoning; the next starts from nothing."""
+
+    kind: Literal["retry"] = "retry"
+    step: int
+    attempt: int
+    reason: str
+
+
+class ToolCallEvent(_Event):
+    """The model asked for a tool."""
+
+    kind: Literal["tool_call"] = "tool_call"
+    step: int
+    name: str
+    arguments: str
+
+
+class ToolResultEvent(_Event):
+    """A tool call has its result, of which this is the beginning."""
+
+    kind: Literal["tool_result"] = "tool_result"
+    step: int
+    name: str
+    preview: str
+    is_error: bool
+
+
+class StatusEvent(_Event):
+    """The Task's state changed, or it has to wait for what `detail` names."""
+
+    kind: Literal["status"] = "status"
+    state: TaskState
+    detail: str | None = None
+
+
+class AnswerEvent(_Event):
+    """The last event of a Task that completed."""
+
+    kind: Literal["answer"] = "answer"
+    response: ModelResponse
+
+
+Delta = TextEvent | ReasoningEvent
+Event = Annotated[
+    TextEvent | ReasoningEvent | RetryEvent | ToolCallEvent | ToolResultEvent | StatusEvent | AnswerEvent,
+    Field(discriminator="kind"),
+]

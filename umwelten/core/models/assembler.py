@@ -1,0 +1,172 @@
+"""Turns a stream of OpenAI-format chunks into one message, whichever path they came by."""
+
+import json
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from umwelten.core.context import parse_arguments
+from umwelten.core.messages import MAX_MESSAGE_CHARS, Message, ToolCall, well_formed
+from umwelten.core.models.failures import ProviderError, provider_message
+from umwelten.core.models.runner import Chunk
+from umwelten.core.response import TokenUsage
+
+Part = Literal["text", "reasoning"]
+
+# Lists of blocks that a provider wants back unchanged, and the field of a block that arrives in pieces.
+_BLOCK_LISTS = {
+    "thinking_blocks": ("thinking",),
+    "reasoning_details": ("text", "summary"),
+    "reasoning_items": (),
+}
+_CALL_BLOCKS = ("extra_content", "provider_specific_fields")
+
+
+@dataclass
+class _Call:
+    id: str
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    blocks: dict[str, Any] = field(default_factory=dict)
+
+
+class StreamAssembler:
+    def __init__(self, model: str, on_text: Callable[[Part, str], None]) -> None:
+        self.usage: TokenUsage | None = None
+        self.reported_dollars: float | None = None
+        self.finish_reason: str | None = None
+        self.characters = 0
+        self._model = model
+        self._on_text = on_text
+        self._parts: dict[Part, list[str]] = {"text": [], "reasoning": []}
+        self._half_pair: dict[Part, str] = {}
+        self._reasoning_field = ""
+        self._calls: list[_Call] = []
+        self._call_at: dict[object, _Call] = {}
+        self._blocks: dict[str, Any] = {}
+
+    def feed(self, chunk: Chunk) -> None:
+        try:
+            self._feed(chunk)
+        except (AttributeError, TypeError, ValueError, KeyError):
+            raise ProviderError("it sent a chunk that is not in the OpenAI chat format") from None
+        if self.characters > MAX_MESSAGE_CHARS:
+            raise ProviderError(f"its reply is longer than the limit of {MAX_MESSAGE_CHARS:,} characters", 413)
+
+    def message(self) -> Message:
+        """The whole reply."""
+        reasoning = "".join(self._parts["reasoning"])
+        blocks = dict(self._blocks)
+        if reasoning and self._calls and not blocks:
+            # Models that reason between tool calls need to see that reasoning again.
+            blocks[self._reasoning_field] = reasoning
+        return Message(
+            role="assistant",
+            content="".join(self._parts["text"]),
+            reasoning=reasoning or None,
+            tool_calls=self._tool_calls(),
+            model=self._model,
+            provider_blocks=json.loads(well_formed(json.dumps(blocks, ensure_ascii=False))) if blocks else None,
+        )
+
+    def _feed(self, chunk: Chunk) -> None:
+        if error := chunk.get("error"):
+            code = error.get("code") if isinstance(error, Mapping) else None
+            status = code if isinstance(code, int) and 400 <= code < 600 else None
+            raise ProviderError(provider_message(json.dumps({"error": error})), status)
+        if chunk.get("usage"):
+            self._take_usage(chunk["usage"])
+        for choice in (chunk.get("choices") or ())[:1]:
+            # A server that ignores `stream` sends the whole message as its only chunk.
+            self._take_delta(choice.get("delta") or choice.get("message") or {})
+            self.finish_reason = self.finish_reason or choice.get("finish_reason")
+
+    def _take_delta(self, delta: Mapping[str, Any]) -> None:
+        if name := next((name for name in ("reasoning_content", "reasoning") if delta.get(name)), None):
+            self._reasoning_field = name
+            self._take_text("reasoning", delta[name])
+        text = delta.get("content") or delta.get("refusal") or ""
+        self._take_text("text", text if isinstance(text, str) else "".join(p.get("text", "") for p in text))
+        for fragment in delta.get("tool_calls") or ():
+            self._take_call(fragment)
+        for name, growing in _BLOCK_LISTS.items():
+            for block in delta.get(name) or ():
+                _merge_block(self._blocks.setdefault(name, []), block, growing)
+        if signatures := (delta.get("provider_specific_fields") or {}).get("thought_signatures"):
+            kept = self._blocks.setdefault("provider_specific_fields", {"thought_signatures": []})
+            kept["thought_signatures"] += signatures
+
+    def _take_text(self, part: Part, text: str) -> None:
+        text = self._half_pair.pop(part, "") + text
+        if "\ud800" <= text[-1:] <= "\udbff":  # the other half of this character is in the next chunk
+            text, self._half_pair[part] = text[:-1], text[-1]
+        if text := well_formed(text):
+            self.characters += len(text)
+            self._parts[part].append(text)
+            self._on_text(part, text)
+
+    def _take_call(self, fragment: Mapping[str, Any]) -> None:
+        function = fragment.get("function") or {}
+        call = self._call_for(fragment.get("index"), str(fragment.get("id") or ""), function.get("name"))
+        call.name = call.name or function.get("name") or ""
+        if (arguments := function.get("arguments")) is not None:
+            call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+            self.characters += len(call.arguments[-1])
+        call.blocks |= {name: fragment[name] for name in _CALL_BLOCKS if fragment.get(name)}
+
+    def _call_for(self, index: object, call_id: str, name: str | None) -> _Call:
+        """The call that a fragment belongs to. Some servers give every call index 0, others no id."""
+        call = self._call_at.get(index)
+        if call_id and call and call.id not in ("", call_id):
+            call = next((earlier for earlier in self._calls if earlier.id == call_id), None)
+        elif call and call.name and name and not call_id and parse_arguments("".join(call.arguments)) is not None:
+            call = None
+        if call is None:
+            call = _Call(call_id)
+            self._calls.append(call)
+        call.id = call.id or call_id
+        self._call_at[index] = call
+        return call
+
+    def _tool_calls(self) -> tuple[ToolCall, ...]:
+        calls: dict[str, ToolCall] = {}
+        for call in self._calls:
+            call_id = well_formed(call.id) if call.id and call.id not in calls else f"call_{secrets.token_hex(8)}"
+            calls[call_id] = ToolCall(
+                id=call_id,
+                name=well_formed(call.name),
+                arguments=well_formed("".join(call.arguments)).strip() or "{}",
+                provider_blocks=call.blocks or None,
+            )
+        return tuple(calls.values())
+
+    def _take_usage(self, usage: Mapping[str, Any]) -> None:
+        prompt = usage.get("prompt_tokens_details") or {}
+        completion = usage.get("completion_tokens_details") or {}
+        reported = TokenUsage(
+            prompt_tokens=usage.get("prompt_tokens") or 0,
+            completion_tokens=usage.get("completion_tokens") or 0,
+            cached_tokens=prompt.get("cached_tokens") or 0,
+            cache_write_tokens=usage.get("cache_creation_input_tokens") or prompt.get("cache_write_tokens") or 0,
+            reasoning_tokens=completion.get("reasoning_tokens") or 0,
+        )
+        if reported.total:  # some servers fill the field with zeros
+            self.usage = reported
+        if isinstance(dollars := usage.get("cost", usage.get("estimated_cost")), int | float):
+            self.reported_dollars = float(dollars)
+
+
+def _merge_block(blocks: list[dict[str, Any]], piece: Mapping[str, Any], growing: tuple[str, ...]) -> None:
+    """Add a piece to the last block if it continues that one, else start a block. A signature closes a block."""
+    piece = {name: value for name, value in piece.items() if value is not None}
+    last = blocks[-1] if blocks else {}
+    continues = (
+        any(name in last for name in growing)
+        and not last.get("signature")
+        and (last.get("type"), last.get("index")) == (piece.get("type"), piece.get("index"))
+    )
+    if continues:
+        last |= piece | {name: last[name] + piece.get(name, "") for name in growing if name in last}
+    else:
+        blocks.append(piece)

@@ -1,0 +1,23 @@
+"""A Task's stored events, which is how followers in other processes see it."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, bindparam
+
+from umwelten.core.events import Event
+from umwelten.core.store.rows import EVENTS
+
+_AFTER = (
+    EVENTS.table.select()
+    .where(EVENTS.c.task_id == bindparam("task"), EVENTS.c.id > bindparam("cursor"))
+    .order_by(EVENTS.c.id)
+)
+
+
+def append(tx: Connection, task_id: str, events: Sequence[Event]) -> None:
+    EVENTS.insert(tx, *({"task_id": task_id, "event": event} for event in events))
+
+
+def after(tx: Connection, task_id: str, cursor: int) -> list[Event]:
+    rows = EVENTS.query(tx, _AFTER, task=task_id, cursor=cursor)
+    return [row.event.model_copy(update={"cursor": row.id}) for row in rows]

@@ -1,0 +1,83 @@
+"""A session's messages, and the inbox in which a user's words wait to join them."""
+
+import threading
+import time
+import uuid
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from umwelten.core.messages import Message
+from umwelten.core.store.rows import INBOX, MESSAGES
+from umwelten.core.store.tables import MessageRow, TaskRow
+
+CACHED_SESSIONS = 256
+CACHED_CHARS = 64_000_000
+
+_OF_SESSION = MESSAGES.c.session_id == bindparam("session")
+_NEXT_POSITION = select(func.coalesce(func.max(MESSAGES.c.position) + 1, 0)).where(_OF_SESSION).scalar_subquery()
+_APPEND = MESSAGES.table.insert().values(session_id=bindparam("session"), position=_NEXT_POSITION).inline()
+_FROM = (
+    MESSAGES.table.select().where(_OF_SESSION, MESSAGES.c.position >= bindparam("start")).order_by(MESSAGES.c.position)
+)
+_OF_TASK = MESSAGES.table.select().where(MESSAGES.c.task_id == bindparam("task")).order_by(MESSAGES.c.position)
+_SENT = INBOX.table.select().where(INBOX.c.task_id == bindparam("task")).order_by(INBOX.c.id)
+_WAITING = _SENT.where(~INBOX.c.has_joined)
+
+
+def append(tx: Connection, session_id: str, task_id: str | None, message: Message) -> None:
+    values = {"id": str(uuid.uuid4()), "task_id": task_id, "message": message, "created_at": time.time()}
+    tx.execute(_APPEND, values | {"session": session_id})
+
+
+def rows_from(tx: Connection, session_id: str, start: int) -> Sequence[MessageRow]:
+    return MESSAGES.query(tx, _FROM, session=session_id, start=start)
+
+
+def position_of(tx: Connection, session_id: str, message_id: str) -> int | None:
+    newest_first = select(MESSAGES.c.position).order_by(MESSAGES.c.position.desc()).limit(1)
+    found = newest_first.where(_OF_SESSION, MESSAGES.c.id == message_id)
+    return tx.execute(found, {"session": session_id}).scalar()
+
+
+def of_task(tx: Connection, task_id: str) -> list[Message]:
+    return [row.message for row in MESSAGES.query(tx, _OF_TASK, task=task_id)]
+
+
+def receive(tx: Connection, task_id: str, text: str) -> None:
+    INBOX.insert(tx, {"task_id": task_id, "text": text, "has_joined": False})
+
+
+def prompt_of(tx: Connection, task_id: str) -> str:
+    return INBOX.query(tx, _SENT.limit(1), task=task_id)[0].text
+
+
+def join_inbox(tx: Connection, task: TaskRow) -> bool:
+    """Move what the user has sent into the history. False if there was nothing."""
+    waiting = INBOX.query(tx, _WAITING, task=task.id)
+    for row in waiting:
+        append(tx, task.session_id, task.id, Message(role="user", content=row.text))
+        INBOX.update(tx, row.id, has_joined=True)
+    return bool(waiting)
+
+
+class HistoryCache:
+    """Recent sessions in memory. Messages are only ever appended, so a read fetches just the new ones."""
+
+    def __init__(self) -> None:
+        self._sessions: OrderedDict[str, tuple[list[Message], int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def load(self, tx: Connection, session_id: str) -> list[Message]:
+        known, size = self._sessions.get(session_id, ([], 0))
+        new = [row.message for row in rows_from(tx, session_id, len(known))]
+        messages = known + new
+        with self._lock:
+            self._sessions[session_id] = (messages, size + sum(len(message.content) for message in new))
+            self._sessions.move_to_end(session_id)
+            while len(self._sessions) > CACHED_SESSIONS or (
+                len(self._sessions) > 1 and sum(size for _, size in self._sessions.values()) > CACHED_CHARS
+            ):
+                self._sessions.popitem(last=False)
+        return messages

@@ -1,0 +1,6 @@
+"""Runs the migrations inside the transaction that opened the store."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], render_as_batch=True)
+context.run_migrations()

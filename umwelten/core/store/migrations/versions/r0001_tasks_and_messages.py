@@ -1,0 +1,112 @@
+"""Sessions, Tasks, their steps, messages and events, and the jobs and owners that keep them going."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+COUNTER = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "store",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("identity", sa.String, nullable=False),
+        sa.Column("path", sa.String),
+    )
+    op.create_table(
+        "owners",
+        sa.Column("token", sa.String, primary_key=True),
+        sa.Column("process", sa.String, nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("workflow", sa.String, nullable=False),
+        sa.Column("workflow_id", sa.String, nullable=False),
+        sa.Column("queue", sa.String, nullable=False),
+        sa.Column("owner", sa.String),
+        sa.Column("is_open", sa.Boolean, nullable=False, index=True),
+        sa.Column("is_held", sa.Boolean, nullable=False),
+        sa.Column("restarts", sa.Integer, nullable=False),
+        sa.Column("progress", sa.Integer, nullable=False),
+        sa.Column("closed_at", sa.Double),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("channel", sa.String, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "tasks",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("session_id", sa.String, sa.ForeignKey("sessions.id"), nullable=False),
+        sa.Column("sequence", sa.Integer, nullable=False),
+        sa.Column("state", sa.String, nullable=False),
+        sa.Column("context_id", sa.String, nullable=False),
+        sa.Column("channel", sa.String, nullable=False),
+        sa.Column("habitat", sa.String),
+        sa.Column("user_id", sa.String),
+        sa.Column("run_id", sa.String),
+        sa.Column("parent_task_id", sa.String, index=True),
+        sa.Column("spec", sa.Text, nullable=False),
+        sa.Column("cancel_requested", sa.Boolean, nullable=False),
+        sa.Column("finish_reason", sa.String),
+        sa.Column("error", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False, index=True),
+        sa.Column("ended_at", sa.Double),
+        sa.UniqueConstraint("session_id", "sequence", name="uq_tasks_order"),
+        sa.Index("ix_tasks_session_state", "session_id", "state"),
+    )
+    op.create_table(
+        "inbox",
+        sa.Column("id", COUNTER, primary_key=True),
+        sa.Column("task_id", sa.String, sa.ForeignKey("tasks.id"), nullable=False, index=True),
+        sa.Column("text", sa.Text, nullable=False),
+        sa.Column("has_joined", sa.Boolean, nullable=False),
+    )
+    op.create_table(
+        "messages",
+        sa.Column("session_id", sa.String, sa.ForeignKey("sessions.id"), primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("task_id", sa.String, index=True),
+        sa.Column("message", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "steps",
+        sa.Column("task_id", sa.String, sa.ForeignKey("tasks.id"), primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("round", sa.Integer, nullable=False),
+        sa.Column("kind", sa.String, nullable=False),
+        sa.Column("name", sa.String, nullable=False),
+        sa.Column("effect", sa.String, nullable=False),
+        sa.Column("call", sa.Text),
+        sa.Column("state", sa.String, nullable=False),
+        sa.Column("owner", sa.String),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("processes", sa.Text),
+        sa.Column("prompt_tokens", sa.BigInteger, nullable=False),
+        sa.Column("completion_tokens", sa.BigInteger, nullable=False),
+        sa.Column("cached_tokens", sa.BigInteger, nullable=False),
+        sa.Column("cache_write_tokens", sa.BigInteger, nullable=False),
+        sa.Column("reasoning_tokens", sa.BigInteger, nullable=False),
+        sa.Column("estimated", sa.Boolean, nullable=False),
+        sa.Column("prompt_micros", sa.BigInteger),
+        sa.Column("completion_micros", sa.BigInteger),
+        sa.Column("started_at", sa.Double),
+        sa.Column("ended_at", sa.Double),
+    )
+    op.create_table(
+        "events",
+        sa.Column("id", COUNTER, primary_key=True),
+        sa.Column("task_id", sa.String, sa.ForeignKey("tasks.id"), nullable=False),
+        sa.Column("event", sa.Text, nullable=False),
+        sa.Index("ix_events_task", "task_id", "id"),
+    )

@@ -1,0 +1,91 @@
+"""Opening a store: bring its tables up to date, and notice when it is a copy."""
+
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect, text
+from sqlalchemy.schema import CreateSchema
+
+from umwelten.core.store.rows import JOBS, OWNERS, STEPS, STORE
+from umwelten.infra.database import Database
+from umwelten.infra.errors import ConfigError
+
+REVISION = "0001"
+"""The newest migration. A store that has it opens without importing Alembic, which is slow."""
+MIGRATIONS = Path(__file__).with_name("migrations")
+FILE_NAME = "store.db"
+
+
+@dataclass(frozen=True)
+class Store:
+    database: Database
+    identity: str
+    path: Path | None
+
+    @property
+    def is_gone(self) -> bool:
+        return self.path is not None and not self.path.exists()
+
+
+def open_sqlite(folder: Path) -> Store:
+    path = folder.resolve() / FILE_NAME
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        database = Database.sqlite(path)
+    except OSError as error:
+        raise ConfigError(f"The store at {path} cannot be created: {error.strerror}") from None
+    return _open(database, path)
+
+
+def open_postgresql(url: str, schema: str) -> Store:
+    return _open(Database.postgresql(url, schema), None)
+
+
+def _open(database: Database, path: Path | None) -> Store:
+    with database.transaction(write=True) as tx:
+        if database.schema:
+            tx.execute(text("SELECT pg_advisory_xact_lock(hashtext(:name))"), {"name": database.schema})
+            if not inspect(tx).has_schema(database.schema):
+                tx.execute(CreateSchema(database.schema))
+            tx.execute(text("SELECT set_config('search_path', :name, true)"), {"name": database.schema})
+        _migrate(tx, database)
+        return Store(database, _identify(tx, path), path)
+
+
+def _migrate(tx: Connection, database: Database) -> None:
+    found = None
+    if inspect(tx).has_table("alembic_version", database.schema):
+        found = tx.execute(text("SELECT version_num FROM alembic_version")).scalar()
+    if found == REVISION:
+        return
+    if found and found > REVISION:
+        raise ConfigError(f"The store at {database.name} was written by a newer Umwelten; upgrade to open it")
+
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": tx})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+def _identify(tx: Connection, path: Path | None) -> str:
+    place = path and os.fsencode(path).decode(errors="backslashreplace")
+    known = STORE.find(tx, 1)
+    if known and known.path == place:
+        return known.identity
+    identity = secrets.token_hex(6)
+    if known is None:
+        STORE.insert(tx, {"id": 1, "identity": identity, "path": place})
+        return identity
+    # The original may be finishing these very jobs, and a `once` tool must not run in both places.
+    # The workflow ids change so that a job which is named here leaves the original's workflow alone.
+    STORE.update(tx, 1, identity=identity, path=place)
+    hold = JOBS.table.update().where(JOBS.c.is_open)
+    tx.execute(hold.values(is_held=True, owner=None, workflow_id=JOBS.c.id + f".{identity}"))
+    tx.execute(OWNERS.table.delete())
+    # The programs that a step started belong to the original, and are not this store's to end.
+    tx.execute(STEPS.table.update().where(STEPS.c.state == "running").values(processes=None))
+    return identity

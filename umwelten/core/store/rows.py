@@ -1,0 +1,62 @@
+"""Access to a table's rows by key, with each statement built once: building one costs more than running it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar, cast
+
+from sqlalchemy import Connection, Executable, Table, bindparam
+from sqlalchemy.dialects import postgresql, sqlite
+
+from umwelten.core.store import tables
+from umwelten.infra.database import is_postgresql
+
+R = TypeVar("R", bound=tables.Row)
+
+
+class Rows(Generic[R]):
+    """Rows come back as plain tuples with the attributes of `R`; there is no ORM session to keep in step."""
+
+    def __init__(self, model: type[R]) -> None:
+        self.table: Table = model.metadata.tables[str(model.__tablename__)]
+        self.c = self.table.c
+        self._key_names = [f"key_{column.name}" for column in self.table.primary_key]
+        by_key = [column == bindparam(f"key_{column.name}") for column in self.table.primary_key]
+        self._select = self.table.select().where(*by_key)
+        self._update = self.table.update().where(*by_key)
+        self._insert = self.table.insert()
+        self._insert_new = {
+            True: postgresql.insert(self.table).on_conflict_do_nothing(),
+            False: sqlite.insert(self.table).on_conflict_do_nothing(),
+        }
+
+    def find(self, tx: Connection, *key: object) -> R | None:
+        return cast("R | None", tx.execute(self._select, self._key(key)).first())
+
+    def get(self, tx: Connection, *key: object) -> R:
+        return cast("R", tx.execute(self._select, self._key(key)).one())
+
+    def query(self, tx: Connection, statement: Executable, **values: object) -> Sequence[R]:
+        return cast("Sequence[R]", tx.execute(statement, values).all())
+
+    def insert(self, tx: Connection, *rows: Mapping[str, Any]) -> None:
+        if rows:
+            tx.execute(self._insert, rows)
+
+    def insert_if_new(self, tx: Connection, **values: object) -> None:
+        tx.execute(self._insert_new[is_postgresql(tx)], values)
+
+    def update(self, tx: Connection, *key: object, **values: object) -> bool:
+        return tx.execute(self._update, self._key(key) | values).rowcount > 0
+
+    def _key(self, key: Sequence[object]) -> dict[str, object]:
+        return dict(zip(self._key_names, key, strict=True))
+
+
+STORE = Rows(tables.StoreRow)
+OWNERS = Rows(tables.OwnerRow)
+JOBS = Rows(tables.JobRow)
+SESSIONS = Rows(tables.SessionRow)
+TASKS = Rows(tables.TaskRow)
+INBOX = Rows(tables.InboxRow)
+MESSAGES = Rows(tables.MessageRow)
+STEPS = Rows(tables.StepRow)
+EVENTS = Rows(tables.EventRow)

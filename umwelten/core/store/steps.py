@@ -1,0 +1,160 @@
+"""Steps: who may run one, and the single commit that ends it. This is what keeps work from being repeated."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from umwelten.core.events import PREVIEW_CHARS, Delta, RetryEvent, ToolResultEvent
+from umwelten.core.messages import Message, ToolCall
+from umwelten.core.response import Cost, Spend, TokenUsage
+from umwelten.core.store import event_log, history, owners, tasks
+from umwelten.core.store.rows import STEPS, TASKS
+from umwelten.core.store.tables import StepRow, TaskRow
+from umwelten.infra.processes import ProcessId
+
+MAX_INTERRUPTIONS = 4
+
+OUTCOME_UNKNOWN = (
+    "The outcome of this call is unknown: it was interrupted after it started, and may or may not have "
+    "taken effect. It was not run again. Check what happened before you repeat it."
+)
+KEEPS_CRASHING = "This call was interrupted every time that it ran, so it was given up."
+
+_OF_TASK = STEPS.table.select().where(STEPS.c.task_id == bindparam("task")).order_by(STEPS.c.number)
+_UNFINISHED = _OF_TASK.where(STEPS.c.state != "done")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to make one attempt at a step."""
+
+    task: TaskRow
+    step: StepRow
+    attempt: int
+
+
+def add(
+    tx: Connection,
+    task_id: str,
+    number: int,
+    round: int,
+    name: str,
+    effect: str,
+    call: ToolCall | None = None,
+) -> None:
+    identity = {"task_id": task_id, "number": number, "round": round, "kind": "tool" if call else "model"}
+    state = {"name": name, "effect": effect, "call": call, "state": "pending", "attempts": 0, "failures": 0}
+    STEPS.insert(tx, identity | state | _NOTHING_SPENT)
+
+
+def of_task(tx: Connection, task_id: str) -> Sequence[StepRow]:
+    return STEPS.query(tx, _OF_TASK, task=task_id)
+
+
+def unfinished(tx: Connection, task_id: str) -> Sequence[StepRow]:
+    return STEPS.query(tx, _UNFINISHED, task=task_id)
+
+
+def count_finished(tx: Connection, task_id: str) -> int:
+    done = select(func.count()).where(STEPS.c.task_id == task_id, STEPS.c.state == "done")
+    return tx.execute(done).scalar_one()
+
+
+def claim(
+    tx: Connection, task_id: str, number: int, owner: str, unsafe: Collection[str]
+) -> Claim | Literal["busy", "settled"]:
+    """Take a step, unless a living process has it or there is nothing left to do for it.
+
+    The caller is not running this step, so a claim of its own that it finds here is a dead one.
+    `unsafe` names the tools that are `once` now, in case one has become so since the step was planned.
+    """
+    task = tasks.lock(tx, task_id)
+    step = STEPS.find(tx, task_id, number)
+    if step is None or step.state == "done":
+        return "settled"
+    effect = "once" if step.call and step.name in unsafe else step.effect
+    if step.state == "running":
+        if step.owner != owner and owners.is_alive(tx, step.owner):
+            return "busy"
+        end_processes(step)
+        if effect == "once" or (step.call and step.attempts >= MAX_INTERRUPTIONS):
+            record_result(tx, task, step, OUTCOME_UNKNOWN if effect == "once" else KEEPS_CRASHING, is_error=True)
+            return "settled"
+        if step.kind == "model":
+            event_log.append(tx, task_id, [RetryEvent(step=number, attempt=step.attempts, reason="interrupted")])
+        STEPS.update(tx, task_id, number, state="pending", processes=None)
+    if task.cancel_requested:
+        return "settled"
+    if step.kind == "model":
+        history.join_inbox(tx, task)
+    attempt = step.attempts + 1
+    running = {"state": "running", "owner": owner, "attempts": attempt, "effect": effect}
+    STEPS.update(tx, task_id, number, **running, started_at=step.started_at or time.time())
+    return Claim(task, step, attempt)
+
+
+def lock_if_held(tx: Connection, held: Claim) -> tuple[TaskRow, StepRow] | None:
+    """The compare of every compare-and-set: the rows as they are now, if the claim still stands."""
+    task = tasks.lock(tx, held.task.id)
+    step = STEPS.find(tx, task.id, held.step.number)
+    return (task, step) if step and step.state == "running" and step.attempts == held.attempt else None
+
+
+def must_stop(tx: Connection, claims: Sequence[Claim]) -> list[bool]:
+    """For each claim, whether its Task was canceled or its step was taken from it."""
+    wanted = select(STEPS.c.task_id, STEPS.c.number, STEPS.c.attempts).join(TASKS.table)
+    wanted = wanted.where(STEPS.c.task_id.in_({held.task.id for held in claims}))
+    rows = {tuple(row) for row in tx.execute(wanted.where(STEPS.c.state == "running", ~TASKS.c.cancel_requested))}
+    return [(held.task.id, held.step.number, held.attempt) not in rows for held in claims]
+
+
+def record_process(tx: Connection, held: Claim, process: ProcessId) -> bool:
+    rows = lock_if_held(tx, held)
+    if rows:
+        STEPS.update(tx, held.task.id, held.step.number, processes=[*(rows[1].processes or ()), str(process)])
+    return rows is not None
+
+
+def end_processes(step: StepRow) -> None:
+    for process in step.processes or ():
+        ProcessId.parse(process).end_group()
+
+
+def record_text(tx: Connection, batches: Sequence[tuple[Claim, Sequence[Delta]]]) -> None:
+    """Store streamed text for followers elsewhere. Sessions are locked in one order, against deadlock."""
+    for held, deltas in sorted(batches, key=lambda batch: batch[0].task.session_id):
+        if lock_if_held(tx, held):
+            event_log.append(tx, held.task.id, deltas)
+
+
+def finish_tool(tx: Connection, held: Claim, content: str, is_error: bool) -> None:
+    if rows := lock_if_held(tx, held):
+        record_result(tx, *rows, content, is_error=is_error)
+
+
+def record_result(tx: Connection, task: TaskRow, step: StepRow, content: str, *, is_error: bool) -> None:
+    assert step.call is not None
+    result = Message(role="tool", content=content, tool_call_id=step.call.id, is_error=is_error)
+    history.append(tx, task.session_id, task.id, result)
+    STEPS.update(tx, task.id, step.number, state="done", ended_at=time.time())
+    preview = content[:PREVIEW_CHARS]
+    event = ToolResultEvent(step=step.number, name=step.call.name, preview=preview, is_error=is_error)
+    event_log.append(tx, task.id, [event])
+
+
+def spend_of(step: StepRow) -> Spend:
+    usage = TokenUsage(**{name: getattr(step, name) for name in TokenUsage.model_fields})
+    if step.prompt_micros is None or step.completion_micros is None:
+        return Spend(usage=usage, cost=None)
+    return Spend(usage=usage, cost=Cost(prompt_micros=step.prompt_micros, completion_micros=step.completion_micros))
+
+
+def spend_columns(spend: Spend) -> dict[str, object]:
+    money = {name: getattr(spend.cost, name, None) for name in Cost.model_fields}
+    return spend.usage.model_dump(exclude={"total"}) | money
+
+
+_NOTHING_SPENT = spend_columns(Spend())

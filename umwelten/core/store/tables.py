@@ -1,0 +1,178 @@
+"""The store's tables. A change here needs a migration; a test compares the two. Times are epoch seconds."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import (
+    BigInteger,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+from umwelten.core.events import Event
+from umwelten.core.messages import Message, ToolCall
+from umwelten.core.task import TaskSpec
+
+
+class Json(TypeDecorator[Any]):
+    """A value kept as JSON text. Users' text is kept so too, because PostgreSQL's text cannot hold NUL."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, kind: Any) -> None:
+        super().__init__()
+        self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else self._adapter.dump_json(value, exclude_none=True).decode()
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else self._adapter.validate_json(value)
+
+
+def _json(kind: Any, **options: Any) -> Any:
+    return Field(sa_type=Json(kind), **options)
+
+
+_COUNTER: Any = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Row(SQLModel, registry=registry(metadata=MetaData())):
+    """A registry of our own keeps these tables out of the user's `SQLModel.metadata.create_all`."""
+
+
+class StoreRow(Row, table=True):
+    """The only row says which store this is and where it was last opened."""
+
+    __tablename__ = "store"
+    id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    identity: str
+    path: str | None
+
+
+class OwnerRow(Row, table=True):
+    """A process that runs jobs and steps, and the lease by which others know that it lives."""
+
+    __tablename__ = "owners"
+    token: str = Field(primary_key=True)
+    process: str
+    expires_at: float = Field(sa_type=Double)
+
+
+class JobRow(Row, table=True):
+    """Durable work, open until it is delivered. A Task's job has the Task's id."""
+
+    __tablename__ = "jobs"
+    id: str = Field(primary_key=True)
+    workflow: str
+    workflow_id: str
+    queue: str
+    owner: str | None
+    is_open: bool = Field(index=True)
+    is_held: bool
+    restarts: int
+    """Restarts since `progress` last grew."""
+    progress: int
+    closed_at: float | None = Field(sa_type=Double)
+
+
+class SessionRow(Row, table=True):
+    __tablename__ = "sessions"
+    id: str = Field(primary_key=True)
+    channel: str
+    created_at: float = Field(sa_type=Double)
+
+
+class TaskRow(Row, table=True):
+    __tablename__ = "tasks"
+    __table_args__ = (
+        UniqueConstraint("session_id", "sequence", name="uq_tasks_order"),
+        Index("ix_tasks_session_state", "session_id", "state"),
+    )
+    id: str = Field(primary_key=True)
+    session_id: str = Field(foreign_key="sessions.id")
+    sequence: int
+    state: str
+    context_id: str
+    channel: str
+    habitat: str | None
+    user_id: str | None
+    run_id: str | None
+    parent_task_id: str | None = Field(index=True)
+    spec: TaskSpec = _json(TaskSpec)
+    cancel_requested: bool
+    finish_reason: str | None
+    error: str | None = _json(str)
+    created_at: float = Field(sa_type=Double, index=True)
+    ended_at: float | None = Field(sa_type=Double)
+
+
+class InboxRow(Row, table=True):
+    """A user's words from the moment they are accepted: a Task's prompt, then anything that steers it."""
+
+    __tablename__ = "inbox"
+    id: int = Field(primary_key=True, sa_type=_COUNTER)
+    task_id: str = Field(foreign_key="tasks.id", index=True)
+    text: str = _json(str)
+    has_joined: bool
+
+
+class MessageRow(Row, table=True):
+    """Append-only."""
+
+    __tablename__ = "messages"
+    session_id: str = Field(primary_key=True, foreign_key="sessions.id")
+    position: int = Field(primary_key=True)
+    id: str
+    task_id: str | None = Field(index=True)
+    message: Message = _json(Message)
+    created_at: float = Field(sa_type=Double)
+
+
+class StepRow(Row, table=True):
+    """One model call or tool call: `pending`, then `running` under an owner, then `done`."""
+
+    __tablename__ = "steps"
+    task_id: str = Field(primary_key=True, foreign_key="tasks.id")
+    number: int = Field(primary_key=True)
+    round: int
+    """How many model calls of the Task finished before this step."""
+    kind: str
+    name: str
+    effect: str
+    call: ToolCall | None = _json(ToolCall)
+    state: str
+    owner: str | None
+    attempts: int
+    failures: int
+    """Attempts that the provider failed. The other unfinished ones were cut short by a crash."""
+    processes: list[str] | None = _json(list[str])
+    prompt_tokens: int = Field(sa_type=BigInteger)
+    completion_tokens: int = Field(sa_type=BigInteger)
+    cached_tokens: int = Field(sa_type=BigInteger)
+    cache_write_tokens: int = Field(sa_type=BigInteger)
+    reasoning_tokens: int = Field(sa_type=BigInteger)
+    estimated: bool
+    prompt_micros: int | None = Field(sa_type=BigInteger)
+    completion_micros: int | None = Field(sa_type=BigInteger)
+    started_at: float | None = Field(sa_type=Double)
+    ended_at: float | None = Field(sa_type=Double)
+
+
+class EventRow(Row, table=True):
+    """Written under the session's lock, so a Task's events commit in the order of their ids."""
+
+    __tablename__ = "events"
+    __table_args__ = (Index("ix_events_task", "task_id", "id"),)
+    id: int = Field(primary_key=True, sa_type=_COUNTER)
+    task_id: str = Field(foreign_key="tasks.id")
+    event: Event = _json(Event)

@@ -1,0 +1,90 @@
+"""A Task: one message to a session, and everything that is done to answer it."""
+
+from datetime import datetime
+from typing import Literal
+
+from umwelten.core.messages import Frozen
+from umwelten.core.response import Cost, TokenUsage
+from umwelten.infra.errors import InputError, one_line
+
+TaskState = Literal["submitted", "working", "completed", "failed", "canceled"]
+OPEN_STATES = ("submitted", "working")
+MAX_ID_CHARS = 200
+
+
+def checked_id(what: str, value: object) -> str:
+    """An id that is fit for a database key, a search attribute and a terminal."""
+    if not isinstance(value, str) or not value.strip() or len(value) > MAX_ID_CHARS or not value.isprintable():
+        raise InputError(f"{what} is 1 to {MAX_ID_CHARS} printable characters, not {one_line(repr(value), 60)}")
+    return value
+
+
+class Envelope(Frozen):
+    """Who and what a Task belongs to. The store, Temporal's search attributes and spans all carry it."""
+
+    task_id: str
+    session_id: str
+    context_id: str
+    channel: str
+    habitat: str | None = None
+    user_id: str | None = None
+    run_id: str | None = None
+    parent_task_id: str | None = None
+
+    def span_attributes(self) -> dict[str, str]:
+        own = {f"umwelten.{name}": value for name, value in self if value is not None}
+        return own | {"gen_ai.conversation.id": self.session_id}
+
+
+class ModelOptions(Frozen):
+    temperature: float | None = None
+    max_tokens: int | None = None
+    top_p: float | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+
+
+class TaskSpec(Frozen):
+    """All that another process needs in order to go on with a Task, except keys and tool code."""
+
+    model: str
+    base_url: str | None = None
+    system: str
+    tools: tuple[str, ...]
+    options: ModelOptions
+    max_tool_steps: int
+    model_attempts: int
+    traceparent: str | None = None
+
+
+class StepReport(Frozen):
+    number: int
+    kind: str
+    name: str
+    state: str
+    attempts: int
+    seconds: float | None
+
+
+class Task(Frozen):
+    """A Task as it stands now."""
+
+    id: str
+    state: TaskState
+    session_id: str
+    prompt: str
+    answer: str | None
+    error: str | None
+    waiting_for: str | None
+    model: str
+    habitat: str | None
+    user_id: str | None
+    channel: str
+    context_id: str
+    run_id: str | None
+    parent_task_id: str | None
+    created_at: datetime
+    ended_at: datetime | None
+    token_usage: TokenUsage
+    cost: Cost | None
+    steps: tuple[StepReport, ...]

@@ -1,0 +1,70 @@
+"""What a running tool may know of its call, and how it starts programs that must not outlive it."""
+
+import os
+import shutil
+import subprocess
+import threading
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from umwelten.infra.processes import ProcessId
+
+# The child waits for a line on a pipe. If we die before it is on record, the pipe closes and it never runs.
+_GATE = 'read -r _ <"/dev/fd/$0" && exec "$@"'
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Give a tool a parameter of this type to get one. The model does not see that parameter."""
+
+    task_id: str
+    session_id: str
+    user_id: str | None
+    idempotency_key: str
+    """The same for every run of this call, and for no other call."""
+    canceled: threading.Event = field(repr=False)
+    """Set when the call should stop. A thread cannot be interrupted, so a slow sync tool should look."""
+    _record_process: Callable[[ProcessId], None] = field(repr=False)
+
+    def popen(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> subprocess.Popen[Any]:
+        """Start a program like `subprocess.Popen`, in a process group that is on record.
+
+        The group is ended if the Task is canceled, the call times out or the worker dies. Unless `env`
+        is given, the program gets PATH, HOME and the locale, and none of this process's secrets.
+        """
+        if isinstance(command, str):
+            raise TypeError("command must be a list, such as ['ls', '-l']")
+        options.setdefault("env", _plain_environment())
+        options.setdefault("stdin", subprocess.DEVNULL)
+        program = os.fspath(command[0])
+        if os.sep not in program and not shutil.which(program, path=(options["env"] or os.environ).get("PATH")):
+            raise FileNotFoundError(f"There is no program {program} on PATH")
+        gate, opener = os.pipe()
+        try:
+            gated = ["/bin/sh", "-c", _GATE, str(gate), *command]
+            process = subprocess.Popen(gated, pass_fds=[gate], start_new_session=True, **options)
+            self._record_process(ProcessId.of(process.pid))
+            if not self.canceled.is_set():
+                os.write(opener, b"\n")
+        finally:
+            os.close(gate)
+            os.close(opener)
+        return process
+
+    def run(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> subprocess.CompletedProcess[str]:
+        """`popen`, then wait for the program and give its exit code and its output as text."""
+        captured = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "errors": "replace"}
+        with self.popen(command, **(captured | options)) as process:
+            stdout, stderr = process.communicate()
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+
+running_tool: ContextVar[ToolContext | None] = ContextVar("running_tool", default=None)
+"""Set inside a tool, so that a Task which the tool starts knows its parent."""
+
+
+def _plain_environment() -> dict[str, str]:
+    kept = ("PATH", "HOME", "USER", "TMPDIR", "TZ", "LANG")
+    return {name: value for name, value in os.environ.items() if name in kept or name.startswith("LC_")}

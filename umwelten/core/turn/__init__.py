@@ -1,0 +1,1 @@
+"""The steps of a turn, as a worker carries them out."""

@@ -1,0 +1,132 @@
+"""The steps that this process is running. Each outlives the activity that started it.
+
+Temporal cancels and repeats an activity whenever it loses touch with the worker. The work itself goes
+on under its claim, a repeated activity joins it, and only the store can stop it.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from sqlalchemy import Connection
+
+from umwelten.core.feed import Feed
+from umwelten.core.store import steps
+from umwelten.core.store.steps import Claim
+from umwelten.infra.database import Database, DatabaseError
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+WATCH_SECONDS = 0.2
+COMMIT_RETRY_SECONDS = 1
+
+
+@dataclass
+class _Execution:
+    work: asyncio.Task[Any] = field(init=False)
+    stop: asyncio.Future[None]
+    claim: Claim | None = None
+
+
+class Executions:
+    """Used only from the Engine's event loop."""
+
+    def __init__(self, database: Database, owner: str, feed: Feed) -> None:
+        self.accepting = True
+        self._database = database
+        self._owner = owner
+        self._feed = feed
+        self._running: dict[tuple[str, int], _Execution] = {}
+        self._watcher: asyncio.Task[None] | None = None
+
+    async def run(
+        self,
+        task_id: str,
+        number: int,
+        perform: Callable[[Claim, asyncio.Future[None]], Awaitable[T]],
+        unsafe: Collection[str] = (),
+    ) -> T | None:
+        """Claim a step and perform it, or join the run in hand. None if nothing was left to do.
+
+        `perform` gets the claim, and a future that is done when it should stop.
+        """
+        key = (task_id, number)
+        if key not in self._running:
+            execution = self._running[key] = _Execution(asyncio.get_running_loop().create_future())
+            execution.work = _detached(self._execute(key, execution, perform, unsafe))
+        return cast("T | None", await asyncio.shield(self._running[key].work))
+
+    async def commit(
+        self,
+        change: Callable[Concatenate[Connection, Claim, P], T],
+        held: Claim,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Write a step's outcome, waiting out a store that is down or full: the work cannot be had again."""
+        warned = False
+        while True:
+            try:
+                return await self._database.write(change, held, *args, **kwargs)
+            except DatabaseError as error:
+                if not warned:
+                    log.warning("%s. A finished step is held until it can be saved.", error)
+                warned = True
+                await asyncio.sleep(COMMIT_RETRY_SECONDS)
+
+    def is_running(self, task_id: str) -> bool:
+        return any(key[0] == task_id for key in self._running)
+
+    def in_hand(self) -> int:
+        return len(self._running)
+
+    async def _execute(
+        self,
+        key: tuple[str, int],
+        execution: _Execution,
+        perform: Callable[[Claim, asyncio.Future[None]], Awaitable[T]],
+        unsafe: Collection[str],
+    ) -> T | None:
+        try:
+            while True:
+                if not self.accepting:
+                    raise Draining
+                claim = await self._database.write(steps.claim, *key, self._owner, unsafe)
+                if claim == "settled":
+                    return None
+                if isinstance(claim, Claim):
+                    break
+                await asyncio.sleep(WATCH_SECONDS)
+            execution.claim = claim
+            if self._watcher is None or self._watcher.done():
+                self._watcher = _detached(self._watch())
+            return await perform(claim, execution.stop)
+        finally:
+            del self._running[key]
+            self._feed.publish(key[0])
+
+    async def _watch(self) -> None:
+        while self._running:
+            await asyncio.sleep(WATCH_SECONDS)
+            held = [(each, each.claim) for each in self._running.values() if each.claim and not each.stop.done()]
+            with contextlib.suppress(DatabaseError):
+                verdicts = await self._database.read(steps.must_stop, [claim for _, claim in held]) if held else []
+                for (execution, _), must_stop in zip(held, verdicts, strict=True):
+                    if must_stop:
+                        execution.stop.set_result(None)
+
+
+class Draining(Exception):
+    """This process is leaving and takes no new step."""
+
+
+def _detached(work: Any) -> asyncio.Task[Any]:
+    task = asyncio.get_running_loop().create_task(work, context=contextvars.Context())
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())  # its activity may be gone
+    return task

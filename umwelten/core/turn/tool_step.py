@@ -1,0 +1,127 @@
+"""A tool step: run the function under its claim, and commit whatever comes of it as the model's to read."""
+
+import asyncio
+import functools
+import logging
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import pydantic_core
+
+from umwelten.core.context import READ_MORE
+from umwelten.core.errors import ToolError
+from umwelten.core.host import Equipment, Host
+from umwelten.core.messages import MAX_MESSAGE_CHARS, well_formed
+from umwelten.core.store import steps, tasks
+from umwelten.core.store.steps import Claim
+from umwelten.core.tool_context import ToolContext
+from umwelten.core.tools import AnyTool
+from umwelten.core.turn.invocation import Invocation
+from umwelten.core.turn.read_more import read_more_tool
+from umwelten.infra import telemetry
+from umwelten.infra.errors import one_line
+from umwelten.infra.processes import ProcessId
+
+log = logging.getLogger(__name__)
+
+# How long a tool that was told to stop may take to do so. One that finishes instead keeps its result.
+STOP_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class _Result:
+    content: str
+    is_error: bool = True
+
+
+async def call_tool(host: Host, task_id: str, number: int) -> None:
+    """See to it that the call has its result, running the tool only if the store allows it."""
+    equipment = await host.equip(task_id)
+    unsafe = {name for name, tool in equipment.tools.items() if tool.effect == "once"}
+    await host.executions.run(task_id, number, functools.partial(_attempt, host, equipment), unsafe)
+
+
+async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> None:
+    task, name = claim.task, claim.step.name
+    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
+    attributes |= tasks.envelope_of(task).span_attributes()
+    with telemetry.span(f"execute_tool {name}", attributes, task.spec.traceparent) as span:
+        try:
+            result = await _run(host, equipment, claim, stop)
+        except Exception as error:
+            result = _failure(error)
+        if result.is_error:
+            telemetry.mark_failed(span, "tool_error")
+    await host.executions.commit(steps.finish_tool, claim, _storable(result.content), result.is_error)
+
+
+async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> _Result:
+    assert claim.step.call is not None
+    tool = _find(host, equipment, claim)
+    processes: list[ProcessId] = []
+    canceled = threading.Event()
+
+    def record_process(process: ProcessId) -> None:
+        processes.append(process)
+        with host.database.transaction(write=True) as tx:
+            if not steps.record_process(tx, claim, process):
+                canceled.set()
+
+    task = claim.task
+    key = f"{task.id}:{claim.step.number}"
+    context = ToolContext(task.id, task.session_id, task.user_id, key, canceled, record_process)
+    invocation = Invocation(tool.bind(claim.step.call.arguments, context), context, equipment.loops.get(tool.name))
+    endings: list[asyncio.Future[Any]] = [invocation.outcome, stop]
+    await asyncio.wait(endings, timeout=tool.timeout, return_when=asyncio.FIRST_COMPLETED)
+    if invocation.outcome.done():
+        value, error = invocation.outcome.result()
+        return _failure(error) if error else _success(value)
+
+    why = "its turn was canceled" if stop.done() else f"it took more than {tool.timeout:g} seconds"
+    canceled.set()
+    for process in processes:
+        process.end_group()
+    invocation.interrupt()
+    await asyncio.wait([invocation.outcome], timeout=STOP_SECONDS)
+    if not invocation.outcome.done():
+        return _Result(f"This call was given up because {why}. It may still be running: its outcome is unknown.")
+    value, error = invocation.outcome.result()
+    stopped = f"This call was stopped because {why}. It may have done part of its work."
+    if error:
+        return _Result(stopped)
+    return _Result(f"{stopped} It returned: {_success(value).content}") if processes else _success(value)
+
+
+def _find(host: Host, equipment: Equipment, claim: Claim) -> AnyTool:
+    assert claim.step.call is not None
+    if claim.step.name == READ_MORE:
+        return read_more_tool(host, host.runner(claim.task, equipment).caps)
+    if found := equipment.tools.get(claim.step.name):
+        return found
+    known = f"The tools are: {', '.join(equipment.tools)}" if equipment.tools else "There are no tools"
+    raise ToolError(f'There is no tool named "{one_line(claim.step.call.name, 100)}". {known}.')
+
+
+def _success(value: object) -> _Result:
+    if isinstance(value, str):
+        return _Result(value, is_error=False)
+    try:
+        return _Result(pydantic_core.to_json(value, fallback=str).decode(), is_error=False)
+    except ValueError:  # the tool has done its work, and a result that JSON cannot hold must not hide that
+        return _Result(repr(value), is_error=False)
+
+
+def _failure(error: BaseException) -> _Result:
+    if isinstance(error, ToolError):
+        return _Result(str(error))
+    if isinstance(error, asyncio.CancelledError):
+        return _Result(steps.OUTCOME_UNKNOWN)
+    log.debug("A tool raised", exc_info=error)
+    return _Result(f"{type(error).__name__}: {error}")
+
+
+def _storable(content: str) -> str:
+    if len(content) > MAX_MESSAGE_CHARS:
+        content = f"{content[:MAX_MESSAGE_CHARS]}\n[{len(content) - MAX_MESSAGE_CHARS} more characters were not kept.]"
+    return well_formed(content)

@@ -1,0 +1,1 @@
+"""A Habitat: the folder that is an agent."""

@@ -1,0 +1,88 @@
+"""A Habitat's Host: its store, with the folder's tools, secrets and transcripts."""
+
+import functools
+import logging
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+
+from umwelten.core.errors import ToolError
+from umwelten.core.host import Host, shared_host
+from umwelten.core.store.opening import Store, open_postgresql, open_sqlite
+from umwelten.core.tools import AnyTool
+from umwelten.habitat.tools.clock import current_time
+from umwelten.habitat.tools.files import file_tools
+from umwelten.habitat.tools.folder_tools import FolderTools
+from umwelten.habitat.transcripts import copy_session
+from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.errors import ConfigError
+from umwelten.infra.files import lock_file, read_config_text, write_atomically
+from umwelten.infra.settings import settings
+
+log = logging.getLogger(__name__)
+
+
+class HabitatHost(Host):
+    def __init__(self, directory: WorkDirectory) -> None:
+        super().__init__(_open_store(directory))
+        self.directory = directory
+        self.folder_tools = FolderTools()
+        self._built_in = [current_time, *file_tools(directory)]
+
+    @classmethod
+    async def open(cls, directory: WorkDirectory) -> "HabitatHost":
+        host = await shared_host((directory.root, settings().database_url), cls, lambda: cls(directory))
+        if host.directory != directory:
+            raise ConfigError(f"{directory.root} is already open in this process, with other settings")
+        return host
+
+    def environ(self) -> Mapping[str, str]:
+        return self.directory.environ()
+
+    def own_tools(self) -> Mapping[str, AnyTool]:
+        """The folder's tools first. One of them may replace a built-in."""
+        config = self.directory.config()
+        found = self.folder_tools.load(self.directory.root / config.tools_dir) if config.load_work_dir_tools else []
+        tools = {tool.name: tool for tool in found}
+        tools |= {tool.name: tool for tool in self._built_in if tool.name not in tools}
+        rules = {name: config.approvals.get(name, "allow") for name in tools}
+        return {
+            name: _refusing(tool) if rules[name] == "ask" else tool
+            for name, tool in tools.items()
+            if rules[name] != "deny"
+        }
+
+    async def copy_out(self, task_id: str) -> None:
+        try:
+            await self.database.read(copy_session, self.directory.sessions, task_id)
+        except OSError as error:
+            log.warning("The transcript was not updated (%s). The store has every message.", error)
+
+
+def _refusing(tool: AnyTool) -> AnyTool:
+    """Nothing here can ask a person, so a tool that needs their yes does not run."""
+
+    def refuse(*_: object, **__: object) -> None:
+        raise ToolError(f'{tool.name} was not run: config.json sets it to "ask", and there is nobody to ask here')
+
+    return replace(tool, function=functools.wraps(tool.function)(refuse), effect="read")
+
+
+def _open_store(directory: WorkDirectory) -> Store:
+    folder, url = directory.store_folder, settings().database_url
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (folder / ".gitignore").exists():
+            write_atomically(folder / ".gitignore", "*\n")
+        if url is None:
+            return open_sqlite(folder)
+        # Habitats that share a database each have a schema. Its name travels with the folder, not its path.
+        with lock_file(folder / "schema.lock"):
+            write_atomically(folder / "schema", f"umwelten_{secrets.token_hex(6)}\n", replace=False)
+    except OSError as error:
+        raise ConfigError(f"The store in {folder} cannot be created: {error.strerror}") from None
+    schema = read_config_text(folder / "schema").strip()
+    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
+        raise ConfigError(f"{folder / 'schema'} must hold the name of a PostgreSQL schema, in lower case")
+    return open_postgresql(url, schema)

@@ -1,0 +1,1 @@
+"""The tools that every Habitat has, and those that it finds in its folder."""

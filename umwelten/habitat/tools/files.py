@@ -1,0 +1,104 @@
+"""The `read_file`, `write_file` and `list_directory` tools."""
+
+import codecs
+import contextlib
+import io
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from umwelten.core.errors import ToolError
+from umwelten.core.tools import AnyTool, tool
+from umwelten.habitat.tools.confinement import is_private, readable, writable
+from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.files import decode_text, write_atomically
+
+MAX_READ_BYTES = 8 * 2**20
+MAX_ENTRIES = 2000
+
+Count = Annotated[int, Field(ge=0)]
+
+
+def file_tools(directory: WorkDirectory) -> list[AnyTool]:
+    @tool(effect="read")
+    def read_file(path: str, offset: Count = 0, limit: Count = 0) -> str:
+        """Read a text file.
+
+        Args:
+            offset: Lines to skip.
+            limit: Most lines to read; 0 for all.
+        """
+        with _explained(path):
+            return _read(readable(directory, path), path, offset, limit)
+
+    @tool(effect="idempotent")
+    def write_file(path: str, content: str) -> str:
+        """Create or replace a text file."""
+        with _explained(path):
+            target = writable(directory, path)
+            if target.exists() and not target.is_file():
+                raise ToolError(f"{path} is not a file")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(target, content)
+        return f"Wrote {len(content)} characters to {path}."
+
+    @tool(effect="read")
+    def list_directory(path: str = ".") -> str:
+        """List the files in a folder."""
+        with _explained(path):
+            entries = sorted(readable(directory, path).iterdir())
+            shown = [_entry(each) for each in entries[:MAX_ENTRIES] if _is_listed(directory, each)]
+        more = [f"[{len(entries) - MAX_ENTRIES} more are not shown.]"] if len(entries) > MAX_ENTRIES else []
+        return "\n".join(shown + more) or "The folder is empty."
+
+    return [read_file, write_file, list_directory]
+
+
+def _read(path: Path, given: str, offset: int, limit: int) -> str:
+    if path.is_dir():
+        raise ToolError(f"{given} is a folder; use list_directory")
+    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+        raise ToolError(f"{given} is not a file")
+    lines, size = [], 0
+    for line in itertools.islice(_lines(path, given), offset, offset + limit if limit else None):
+        lines.append(line)
+        size += len(line)
+        if size >= MAX_READ_BYTES:
+            lines.append(f"\n[The file goes on. Read it with offset={offset + len(lines)}.]")
+            break
+    return "".join(lines) or (f"The file has no line after the first {offset}." if offset else "The file is empty.")
+
+
+def _lines(path: Path, given: str) -> Iterator[str]:
+    with path.open("rb") as file:
+        start = file.peek(1024)[:1024]
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            with path.open(encoding="utf-16", errors="replace") as text:
+                yield from iter(lambda: text.readline(MAX_READ_BYTES), "")
+        elif b"\0" in start:
+            raise ToolError(f"{given} is not a text file")
+        else:
+            for line in iter(lambda: file.readline(MAX_READ_BYTES), b""):
+                yield from io.StringIO(decode_text(line))
+
+
+def _is_listed(directory: WorkDirectory, path: Path) -> bool:
+    try:
+        return not is_private(directory, path)
+    except (OSError, RuntimeError):  # a loop of links
+        return False
+
+
+def _entry(path: Path) -> str:
+    return f"{path.name}/" if path.is_dir() else path.name
+
+
+@contextlib.contextmanager
+def _explained(given: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ToolError(f"{given}: {error.strerror}") from None

@@ -1,0 +1,95 @@
+"""Tools in a Habitat's folder: `tools/NAME/TOOL.md` beside a `handler.py` whose `handler` is the tool."""
+
+import logging
+import secrets
+import sys
+import threading
+import traceback
+import types
+from pathlib import Path
+
+from umwelten.core.context import READ_MORE
+from umwelten.core.tools import EFFECTS, AnyTool, tool
+from umwelten.habitat.front_matter import Document, read_document
+from umwelten.infra.errors import ConfigError, InputError, one_line
+from umwelten.infra.files import read_config_text
+
+log = logging.getLogger(__name__)
+
+_Stamp = tuple[tuple[str, int, int], ...]
+
+
+class FolderTools:
+    """Loads each tool once, and again when its files change. A broken one is reported and left out."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[Path, tuple[_Stamp, AnyTool | ConfigError]] = {}
+        self._lock = threading.Lock()
+
+    def load(self, tools_dir: Path) -> list[AnyTool]:
+        folders = sorted({file.parent for name in ("TOOL.md", "handler.py") for file in tools_dir.glob(f"*/{name}")})
+        with self._lock:
+            self._loaded = {folder: self._current(folder) for folder in folders}
+            return [found for _, found in self._loaded.values() if not isinstance(found, ConfigError)]
+
+    @property
+    def problems(self) -> list[ConfigError]:
+        return [found for _, found in self._loaded.values() if isinstance(found, ConfigError)]
+
+    def _current(self, folder: Path) -> tuple[_Stamp, AnyTool | ConfigError]:
+        files = [file for file in sorted([folder / "TOOL.md", *folder.glob("*.py")]) if file.is_file()]
+        stamp = tuple((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in files)
+        if folder in self._loaded and self._loaded[folder][0] == stamp:
+            return self._loaded[folder]
+        try:
+            return stamp, _load_tool(folder)
+        except ConfigError as error:
+            log.warning("%s. That tool is left out.", str(error).rstrip("."))
+            return stamp, error
+
+
+def _load_tool(folder: Path) -> AnyTool:
+    description_file, source = folder / "TOOL.md", folder / "handler.py"
+    document = read_document(description_file) if description_file.exists() else Document(description_file, "", {})
+    effect = document.text("effect")
+    declared = next((each for each in EFFECTS if each == (effect or "").lower()), None)
+    if effect and not declared:
+        raise document.problem("effect", f'must be read, idempotent or once, not "{one_line(effect, 40)}"')
+    if not source.is_file():
+        raise ConfigError(f"{folder} has no handler.py, and only Python tools can be loaded")
+    handler = getattr(_import(source), "handler", None)
+    if not callable(handler):
+        raise ConfigError(f"{source} defines no function named handler")
+    name = document.text("name") or folder.name
+    if name == READ_MORE:
+        raise ConfigError(f"{folder}: the name {READ_MORE} is taken")
+    description = "\n\n".join(filter(None, [document.text("description"), document.body]))
+    try:
+        return tool(handler, name=name, description=description, effect=declared, timeout=document.number("timeout"))
+    except InputError as error:
+        raise ConfigError(f"{source}: {error}") from None
+
+
+def _import(source: Path) -> types.ModuleType:
+    """Run handler.py as a package of its own, so that it can `from . import` the files beside it."""
+    module = types.ModuleType(f"umwelten_tool_{secrets.token_hex(4)}")
+    module.__file__, module.__path__, module.__package__ = str(source), [str(source.parent)], module.__name__
+    sys.modules[module.__name__] = module
+    try:
+        # From the source each time: cached bytecode can miss an edit made within the same second.
+        exec(compile(read_config_text(source), source, "exec", dont_inherit=True), module.__dict__)
+    except (Exception, SystemExit) as error:
+        del sys.modules[module.__name__]
+        raise ConfigError(f"{_origin(error, source)}: {type(error).__name__}: {_cause(error)}") from None
+    return module
+
+
+def _origin(error: BaseException, source: Path) -> str:
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename} line {error.lineno}"
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).parent == source.parent]
+    return f"{frames[-1].filename} line {frames[-1].lineno}" if frames else str(source)
+
+
+def _cause(error: BaseException) -> str:
+    return one_line(error.msg if isinstance(error, SyntaxError) else error, 200)

@@ -1,0 +1,127 @@
+"""Transactions on SQLite or PostgreSQL, run on threads so that no event loop waits for a disk."""
+
+import asyncio
+import contextlib
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
+
+from umwelten.infra.errors import ConfigError, ServiceError, one_line
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+THREADS = 8
+BUSY_SECONDS = 30
+
+
+class DatabaseError(ServiceError):
+    """The database refused or failed. The message has the cause but none of the statement's values."""
+
+
+class Database:
+    def __init__(self, engine: Engine, name: str, schema: str | None = None) -> None:
+        self.name = name
+        self.schema = schema
+        self._engine = engine
+        self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="umwelten-database")
+        # SQLite has one writer. Queueing for it here is fair and prompt; its own busy handler sleeps.
+        self._writer = contextlib.nullcontext() if schema else threading.Lock()
+
+    @classmethod
+    def sqlite(cls, path: Path) -> Self:
+        if not path.exists():  # opening and closing an existing file would drop this process's locks on it
+            path.touch(mode=0o600)
+        engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+            pool_size=THREADS,
+            hide_parameters=True,
+        )
+        event.listen(engine, "connect", _prepare_sqlite)
+        return cls(engine, str(path))
+
+    @classmethod
+    def postgresql(cls, url: str, schema: str) -> Self:
+        """One schema of the database at `url`."""
+        try:
+            parsed = make_url(url)
+        except (exc.ArgumentError, ValueError):
+            parsed = None
+        if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
+            raise ConfigError("UMWELTEN_DATABASE_URL must look like postgresql://user:password@host/database")
+        try:
+            engine = create_engine(
+                parsed.set(drivername="postgresql+psycopg"),
+                connect_args={"connect_timeout": 10},
+                pool_size=THREADS // 2,
+                pool_pre_ping=True,
+                hide_parameters=True,
+                execution_options={"schema_translate_map": {None: schema}},
+            )
+        except ImportError:
+            raise ConfigError("PostgreSQL needs its driver: pip install 'psycopg[binary]'") from None
+        return cls(engine, str(parsed.set(query={})), schema)
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        """A blocking transaction that commits unless its body raises."""
+        try:
+            with self._writer if write else contextlib.nullcontext(), self._engine.begin() as tx:
+                if self.schema is None:
+                    # Taking the write lock first means that a writer waits its turn rather than fails.
+                    tx.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield tx
+        except exc.DBAPIError as error:
+            cause = str(error.orig).partition("\n")[0]
+            raise DatabaseError(f"The store at {self.name} failed: {one_line(cause, 200)}") from None
+
+    async def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(False, lambda tx: work(tx, *args, **kwargs))
+
+    async def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(True, lambda tx: work(tx, *args, **kwargs))
+
+    async def _run(self, write: bool, work: Callable[[Connection], T]) -> T:
+        def transact() -> T:
+            with self.transaction(write=write) as tx:
+                return work(tx)
+
+        return await asyncio.wrap_future(self._threads.submit(transact))
+
+    def close(self) -> None:
+        """Drop the connections. A later transaction opens new ones."""
+        self._engine.dispose()
+
+
+def is_postgresql(tx: Connection) -> bool:
+    return tx.dialect.name == "postgresql"
+
+
+def database_time(tx: Connection) -> float:
+    """Seconds since the epoch by the database's clock, on which all of its machines agree."""
+    if is_postgresql(tx):
+        return float(tx.execute(text("SELECT extract(epoch FROM clock_timestamp())")).scalar_one())
+    return time.time()
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    # The switch to WAL does not wait for a busy file, and two processes may create the store at once.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    # A claim that a power cut could undo would let a `once` tool run twice.
+    connection.execute("PRAGMA synchronous=FULL")
+    connection.execute("PRAGMA foreign_keys=ON")

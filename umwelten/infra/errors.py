@@ -1,0 +1,31 @@
+"""Expected failures. Each message is one line that gives the culprit, the cause and a remedy."""
+
+from pydantic import ValidationError
+
+
+class UmweltenError(Exception):
+    """The base of every failure that Umwelten expects and explains."""
+
+
+class ConfigError(UmweltenError):
+    """A file, flag or variable is missing or wrong."""
+
+
+class InputError(UmweltenError, ValueError):
+    """An argument was refused before anything was done with it."""
+
+
+class ServiceError(UmweltenError):
+    """Temporal, the database or another program could not be fetched, started or reached."""
+
+
+def one_line(text: object, limit: int = 400) -> str:
+    """Fold text onto a single line of at most `limit` characters."""
+    line = " ".join(str(text)[: limit * 8].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def list_problems(error: ValidationError) -> str:
+    """Pydantic's findings on one line: `temperature: Input should be a valid number; …`."""
+    found = ((".".join(map(str, item["loc"])), item["msg"]) for item in error.errors(include_url=False))
+    return "; ".join(f"{where}: {what}" if where else what for where, what in found)

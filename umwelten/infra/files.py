@@ -1,0 +1,81 @@
+"""Reading text however an editor saved it, and writing files so that a crash leaves no half."""
+
+import codecs
+import fcntl
+import os
+import secrets
+import stat
+from pathlib import Path
+from typing import IO
+
+from umwelten.infra.errors import ConfigError
+
+MAX_CONFIG_BYTES = 8 * 2**20
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode_text(data: bytes) -> str:
+    """Decode by the byte-order mark, else as UTF-8, else as Windows-1252. Lines end in `\\n`."""
+    marked = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+    if marked:
+        text = data.decode(marked, errors="replace")
+    else:
+        text = data.decode("utf-8-sig", errors="surrogateescape")
+        if not text.isascii():
+            text = text.translate(_WINDOWS_1252)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+# Only the bytes that are not UTF-8 are reread, so one stray byte does not garble the rest of a file.
+_WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
+
+
+def read_config_text(path: Path) -> str:
+    """The text of a file that configures something."""
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise ConfigError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES // 2**20} MB")
+        return decode_text(path.read_bytes())
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def write_atomically(path: Path, text: str, *, replace: bool = True) -> None:
+    """Make `path` hold all of `text` or stay as it was. Without `replace`, an existing file wins."""
+    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8", newline="") as file:
+            if path.exists():
+                os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        if replace or not path.exists():
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def lock_file(path: Path, *, shared: bool = False) -> IO[bytes]:
+    """Wait for a lock that lasts until the file is closed or the process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("ab")
+    fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+    return file
+
+
+def try_lock_file(path: Path) -> IO[bytes] | None:
+    """Take an exclusive lock if nobody holds one of any kind."""
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file

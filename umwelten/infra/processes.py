@@ -1,0 +1,96 @@
+"""Naming a process so that a reused pid, a reboot or another container is never taken for it."""
+
+import contextlib
+import functools
+import getpass
+import hashlib
+import os
+import signal
+import socket
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import psutil
+
+Condition = Literal["running", "paused", "gone", "elsewhere"]
+
+
+@dataclass(frozen=True)
+class ProcessId:
+    machine: str
+    pid: int
+    started: int
+
+    @classmethod
+    def of(cls, pid: int) -> Self:
+        return cls(_machine(), pid, _started(psutil.Process(pid)))
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        machine, pid, started = text.split(":")
+        return cls(machine, int(pid), int(started))
+
+    def __str__(self) -> str:
+        return f"{self.machine}:{self.pid}:{self.started}"
+
+    def condition(self) -> Condition:
+        """What this machine can tell about the process."""
+        if self.machine != _machine():
+            return "elsewhere"
+        try:
+            process = psutil.Process(self.pid)
+            status = process.status()
+            if status == psutil.STATUS_ZOMBIE or _started(process) != self.started:
+                return "gone"
+        except psutil.NoSuchProcess:
+            return "gone"
+        except psutil.AccessDenied:
+            return "elsewhere"
+        return "paused" if status == psutil.STATUS_STOPPED else "running"
+
+    def end_group(self, how: signal.Signals = signal.SIGKILL) -> None:
+        """Signal the process group that this process leads, or led before it exited."""
+        if self.machine != _machine():
+            return
+        # A pid is not given out again while a group of that number has members, so a stranger
+        # under this pid means that the group is gone.
+        with contextlib.suppress(psutil.Error):
+            if _started(psutil.Process(self.pid)) != self.started:
+                return
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, how)
+
+    def stop_group(self, grace_seconds: float) -> None:
+        """Ask the group to end, insist after `grace_seconds`, and wait for its leader to go."""
+        for how, seconds in ((signal.SIGTERM, grace_seconds), (signal.SIGKILL, 5)):
+            self.end_group(how)
+            deadline = time.monotonic() + seconds
+            while self.condition() in ("running", "paused") and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+
+def login_name() -> str:
+    """Who runs this process. A container's user may have no name."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"user-{os.getuid()}"
+
+
+def _started(process: psutil.Process) -> int:
+    # Linux counts from boot, and its boot time moves whenever the clock is set.
+    origin = psutil.boot_time() if sys.platform == "linux" else 0
+    return round((process.create_time() - origin) * 100)
+
+
+@functools.cache
+def _machine() -> str:
+    """A name for the space in which our pids have their meaning."""
+    parts = [socket.gethostname()]
+    with contextlib.suppress(OSError):
+        parts.append(Path("/proc/sys/kernel/random/boot_id").read_text())
+        parts.append(str(Path("/proc/self/ns/pid").readlink()))
+    return hashlib.sha256("|".join(parts).encode()).hexdigest()[:16]

@@ -1,0 +1,66 @@
+"""Umwelten's own environment variables, read when asked for so that a test can change them."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from umwelten.infra.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    cache: Path
+    database_url: str | None
+    temporal_address: str | None
+    embedded_model: str | None
+    idle_seconds: float
+    lease_seconds: float
+    reconcile_seconds: float
+    grace_seconds: float
+    model_attempts: int
+    model_timeout_seconds: float
+    rounds_per_run: int
+
+
+def settings() -> Settings:
+    """The settings as the environment has them now. An empty variable counts as unset."""
+    return Settings(
+        home=_path("UMWELTEN_HOME") or Path.home() / ".umwelten",
+        cache=_path("UMWELTEN_CACHE") or platformdirs.user_cache_path("umwelten"),
+        database_url=_text("UMWELTEN_DATABASE_URL"),
+        temporal_address=_text("TEMPORAL_ADDRESS"),
+        embedded_model=_text("UMWELTEN_EMBEDDED_MODEL"),
+        idle_seconds=_number("UMWELTEN_IDLE_SECONDS", 600),
+        lease_seconds=_number("UMWELTEN_LEASE_SECONDS", 6),
+        reconcile_seconds=_number("UMWELTEN_RECONCILE_SECONDS", 1),
+        grace_seconds=_number("UMWELTEN_GRACE_SECONDS", 30),
+        model_attempts=math.ceil(_number("UMWELTEN_MODEL_ATTEMPTS", 5)),
+        model_timeout_seconds=_number("UMWELTEN_MODEL_TIMEOUT_SECONDS", 600),
+        rounds_per_run=math.ceil(_number("UMWELTEN_ROUNDS_PER_RUN", 100)),
+    )
+
+
+def _text(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def _path(name: str) -> Path | None:
+    value = _text(name)
+    return Path(value).expanduser().absolute() if value else None
+
+
+def _number(name: str, default: float) -> float:
+    value = _text(name)
+    if value is None:
+        return default
+    try:
+        number = float(value)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise ConfigError(f'{name} must be a number above 0, not "{value}"')
+    return number

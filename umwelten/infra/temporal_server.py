@@ -1,0 +1,54 @@
+"""The embedded Temporal server: a file-backed dev server on loopback, tuned for short steps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from umwelten.infra.programs import TEMPORAL
+from umwelten.infra.services import Launch, Service
+
+RETENTION_DAYS = 30
+
+# The envelope's fields, as Keyword search attributes.
+SEARCH_ATTRIBUTES = {
+    "store": "UmweltenStore",
+    "habitat": "UmweltenHabitat",
+    "session_id": "UmweltenSession",
+    "user_id": "UmweltenUser",
+    "channel": "UmweltenChannel",
+    "context_id": "UmweltenContext",
+    "run_id": "UmweltenRun",
+    "parent_task_id": "UmweltenParent",
+}
+
+# temporal/dynamic-config.yaml gives these to a real cluster, with the reason for each.
+DYNAMIC_CONFIG = {
+    "history.transferProcessorMaxPollRPS": "10000",
+    "history.timerProcessorMaxPollRPS": "10000",
+    "system.enableActivityEagerExecution": "true",
+    "system.enableEagerWorkflowStart": "true",
+}
+
+
+def _launch(folder: Path, ports: Sequence[int]) -> Launch:
+    temporal = str(TEMPORAL.fetch())
+    port, ui_port = map(str, ports)
+    command = [temporal, "server", "start-dev", "--ip", "127.0.0.1", "--port", port, "--ui-port", ui_port]
+    command += ["--db-filename", str(folder / "temporal.db"), "--log-level", "error"]
+    # A power cut may cost Temporal its last commits. The store has them, and the reconciler acts on it.
+    command += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"]
+    for key, value in DYNAMIC_CONFIG.items():
+        command += ["--dynamic-config-value", f"{key}={value}"]
+    for name in SEARCH_ATTRIBUTES.values():
+        command += ["--search-attribute", f"{name}=Keyword"]
+    keep_history = [temporal, "operator", "namespace", "update", "--address", f"127.0.0.1:{port}"]
+    keep_history += [
+        "--namespace",
+        "default",
+        "--retention",
+        f"{RETENTION_DAYS * 24}h",
+        "--disable-config-file",
+    ]
+    return Launch(command, {"TEMPORAL_NOTIFY_ON_NEW_VERSION": "false"}, keep_history)
+
+
+EMBEDDED_TEMPORAL = Service("temporal", 2, _launch)

@@ -1,0 +1,1 @@
+"""Assembles Temporal workers and implements the Engine."""

@@ -1,0 +1,82 @@
+"""Putting a Temporal worker together, and keeping it running."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Mapping
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from umwelten.activities.failures import FailureFilter
+from umwelten.activities.policies import HEARTBEAT_SECONDS
+from umwelten.activities.turn import TurnActivities
+from umwelten.core.host import Host
+from umwelten.workflows.turn import Turn
+
+log = logging.getLogger(__name__)
+
+# A slot is held for as long as a model streams, so the default of 100 would queue a busy Habitat's turns.
+ACTIVITY_SLOTS = 1000
+SHUTDOWN_SECONDS = 3
+
+WORKFLOWS = [Turn]
+
+
+def workflow_runner() -> SandboxedWorkflowRunner:
+    """Workflow modules are reloaded in the sandbox. What they import from below is shared."""
+    shared = ("umwelten.activities", "umwelten.core", "umwelten.infra")
+    return SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules(*shared))
+
+
+def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
+    turn = TurnActivities(hosts)
+    return Worker(
+        client,
+        task_queue=queue,
+        workflows=WORKFLOWS,
+        activities=[turn.admit, turn.call_model, turn.call_tool, turn.try_tool, turn.stop, turn.deliver],
+        workflow_runner=workflow_runner(),
+        interceptors=[FailureFilter()],
+        build_id="umwelten",  # the default is a hash of every loaded module, which is slow to take
+        max_concurrent_activities=ACTIVITY_SLOTS,
+        max_concurrent_local_activities=ACTIVITY_SLOTS,
+        max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        # Steps have had their grace period by the time that a worker is shut down; this is for reporting them.
+        graceful_shutdown_timeout=timedelta(seconds=1),
+    )
+
+
+class RunningWorker:
+    """A worker on one queue. One that the SDK gives up on, as when a namespace vanishes, is replaced."""
+
+    def __init__(self, client: Client, queue: str, hosts: Mapping[str, Host]) -> None:
+        self._queue = queue
+        self._hosts = hosts
+        self._worker = assemble(client, queue, hosts)
+        self._stopping = False
+        self._running = asyncio.create_task(self._run())
+
+    def use(self, client: Client) -> None:
+        self._worker.client = client
+
+    async def stop(self) -> None:
+        """Report what has finished, without waiting long for a server that may be down."""
+        self._stopping = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(SHUTDOWN_SECONDS):
+                await self._worker.shutdown()
+
+    async def _run(self) -> None:
+        while not self._stopping:
+            try:
+                await self._worker.run()
+            except Exception as error:
+                log.debug("The worker on %s stopped", self._queue, exc_info=error)
+                client = self._worker.client
+                del self._worker  # its registration on the queue must go before the next one is made
+                self._worker = assemble(client, self._queue, self._hosts)
+                await asyncio.sleep(1)

@@ -1,0 +1,148 @@
+"""The reconciler: makes Temporal agree with a store's open jobs, whatever was lost in between."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from umwelten.activities.contracts import LOOK
+from umwelten.core.host import Host
+from umwelten.core.store import history, jobs, tasks, turns
+from umwelten.core.store.rows import JOBS, TASKS
+from umwelten.core.store.tables import JobRow, TaskRow
+from umwelten.core.task import OPEN_STATES
+from umwelten.infra.errors import one_line
+from umwelten.infra.temporal_client import RPC_TIMEOUT
+from umwelten.infra.temporal_server import SEARCH_ATTRIBUTES
+from umwelten.workers.starting import start_workflow
+
+log = logging.getLogger(__name__)
+
+# A job of our own is asked after this often, and the pause keeps hundreds of them from crowding the server.
+CHECK_SECONDS = 2
+PAUSE_SECONDS = 0.02
+LEFTOVER_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What Temporal knows of a job's workflow."""
+
+    queue: str | None = None
+    """Where it is running, if it is."""
+    was_stopped: bool = False
+    """Somebody canceled or terminated it, in the Temporal UI for example."""
+
+
+class Reconciler:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.starting: set[str] = set()
+        self._checked: dict[str, float] = {}
+        self._told: set[str] = set()
+        self._one_pass = asyncio.Lock()
+
+    async def due(self) -> list[JobRow]:
+        """The jobs that need a look: our own from time to time, and orphans that we would adopt."""
+        host, now = self.host, time.monotonic()
+        found = await host.database.read(jobs.open_jobs)
+        await self._forget_all_but({job.row.id for job in found})
+        due = []
+        for job in found:
+            if job.row.owner == host.lease.token:
+                if now - self._checked.setdefault(job.row.id, now) > CHECK_SECONDS:
+                    due.append(job.row)
+            elif job.is_orphan and host.would_adopt(await host.database.read(TASKS.get, job.row.id)):
+                due.append(job.row)
+        return due
+
+    async def run(self, client: Client, queue: str, due: list[JobRow]) -> None:
+        async with self._one_pass:
+            for job in due:
+                if job.id not in self.starting:
+                    await self._reconcile(client, queue, job.id)
+                    self._checked[job.id] = time.monotonic()
+                    await asyncio.sleep(PAUSE_SECONDS if job.owner == self.host.lease.token else 0)
+
+    async def end_leftovers(self, client: Client) -> None:
+        """End workflows whose worker died between closing the job and telling Temporal."""
+        query = f"{SEARCH_ATTRIBUTES['store']} = '{self.host.store.identity}' AND ExecutionStatus = 'Running'"
+        running = [each.id async for each in client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)]
+        for job in await self.host.database.read(jobs.closed_among, [each.split(".")[0] for each in running]):
+            if time.time() - (job.closed_at or 0) > LEFTOVER_SECONDS:
+                handle = client.get_workflow_handle(job.workflow_id)
+                await handle.terminate(reason="its Task was delivered", rpc_timeout=RPC_TIMEOUT)
+
+    async def _reconcile(self, client: Client, queue: str, job_id: str) -> None:
+        host, database = self.host, self.host.database
+        job = await database.read(JOBS.get, job_id)
+        run = await _describe(client, job)
+        if run.was_stopped:
+            await database.write(tasks.request_cancel, job_id)
+        task, ahead = await database.read(_task_and_those_ahead, job_id)
+        if job.owner != host.lease.token and not await self._adopt(job, task, queue):
+            return
+        job = await database.read(JOBS.get, job_id)
+        if not job.is_open:
+            return
+        handle = client.get_workflow_handle(job.workflow_id)
+        if run.queue != job.queue:
+            await database.write(turns.note_restart, job_id)
+            await start_workflow(client, host, job_id, replace=True)
+        elif task.cancel_requested and not run.was_stopped:
+            await handle.cancel(rpc_timeout=RPC_TIMEOUT)
+        elif task.state == "submitted" and not ahead:
+            await handle.signal(LOOK, rpc_timeout=RPC_TIMEOUT)
+
+    async def _adopt(self, job: JobRow, task: TaskRow, queue: str) -> bool:
+        host = self.host
+        has_work = task.state in OPEN_STATES and not task.cancel_requested
+        if job.is_held:
+            obstacle: str | None = "this store was copied or moved; `umwelten tasks wait` with its id runs it here"
+        else:
+            obstacle = await host.lacks(task) if has_work else None
+        if obstacle:
+            if job.id not in self._told:
+                self._told.add(job.id)
+                log.warning("%s is waiting: %s. `umwelten tasks cancel` ends it.", await self._name(task), obstacle)
+            return False
+        adopted = await host.database.write(jobs.adopt, job.id, jobs.Placement(host.lease.token, queue))
+        if adopted and not task.cancel_requested:
+            host.adopted.append(job.id)
+            log.warning("%s was interrupted. Finishing it now.", await self._name(task))
+        return adopted
+
+    async def _name(self, task: TaskRow) -> str:
+        prompt = await self.host.database.read(history.prompt_of, task.id)
+        return f'Task {task.id} ("{one_line(prompt, 50)}", session {task.session_id})'
+
+    async def _forget_all_but(self, open_ids: set[str]) -> None:
+        self._checked = {job_id: when for job_id, when in self._checked.items() if job_id in open_ids}
+        self._told &= open_ids
+        # Another worker may have delivered a Task that was equipped here.
+        if others := [task_id for task_id in list(self.host.equipped) if task_id not in open_ids]:
+            for job in await self.host.database.read(jobs.closed_among, others):
+                self.host.equipped.pop(job.id, None)
+
+
+def _task_and_those_ahead(tx: Connection, task_id: str) -> tuple[TaskRow, list[str]]:
+    task = TASKS.get(tx, task_id)
+    return task, tasks.ahead_of(tx, task)
+
+
+async def _describe(client: Client, job: JobRow) -> _Run:
+    try:
+        found = await client.get_workflow_handle(job.workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
+            return _Run()
+        raise
+    stopped = (WorkflowExecutionStatus.CANCELED, WorkflowExecutionStatus.TERMINATED)
+    return _Run(
+        queue=found.task_queue if found.status == WorkflowExecutionStatus.RUNNING else None,
+        was_stopped=found.status in stopped or found.raw_description.workflow_extended_info.cancel_requested,
+    )

@@ -1,0 +1,67 @@
+"""Starting a job's workflow, labelled so that a person can find it."""
+
+import logging
+
+from temporalio.client import Client
+from temporalio.common import (
+    SearchAttributeKey,
+    SearchAttributePair,
+    TypedSearchAttributes,
+    WorkflowIDConflictPolicy,
+)
+from temporalio.service import RPCError, RPCStatusCode
+
+from umwelten.activities.contracts import TurnInput
+from umwelten.activities.policies import SILENCE
+from umwelten.core.host import Host
+from umwelten.core.store import tasks
+from umwelten.core.store.rows import JOBS, TASKS
+from umwelten.infra.settings import settings
+from umwelten.infra.temporal_client import RPC_TIMEOUT, register_search_attributes
+from umwelten.infra.temporal_server import SEARCH_ATTRIBUTES
+
+log = logging.getLogger(__name__)
+_unlabelled_namespaces: set[str] = set()
+
+
+async def start_workflow(client: Client, host: Host, job_id: str, *, replace: bool = False) -> None:
+    """Start it on the job's queue. With `replace`, a run that is stranded on another queue is ended."""
+    job, task = await host.database.read(lambda tx: (JOBS.get(tx, job_id), TASKS.get(tx, job_id)))
+    values = tasks.envelope_of(task).model_dump() | {"store": host.store.identity}
+    labels = [
+        SearchAttributePair(SearchAttributeKey.for_keyword(name), values[field])
+        for field, name in SEARCH_ATTRIBUTES.items()
+        if values[field] is not None
+    ]
+    conflict = WorkflowIDConflictPolicy.TERMINATE_EXISTING if replace else WorkflowIDConflictPolicy.USE_EXISTING
+
+    async def start(*, labelled: bool) -> None:
+        await client.start_workflow(
+            job.workflow,
+            TurnInput(host.store.identity, job_id, settings().rounds_per_run),
+            id=job.workflow_id,
+            task_queue=job.queue,
+            id_conflict_policy=conflict,
+            task_timeout=SILENCE,
+            search_attributes=TypedSearchAttributes(labels) if labelled else None,
+            request_eager_start=True,
+            rpc_timeout=RPC_TIMEOUT,
+        )
+
+    if client.namespace not in _unlabelled_namespaces:
+        for _ in range(2):
+            try:
+                await start(labelled=True)
+                return
+            except RPCError as error:
+                if error.status != RPCStatusCode.INVALID_ARGUMENT or "search attribute" not in error.message:
+                    raise
+            if not await register_search_attributes(client):
+                _unlabelled_namespaces.add(client.namespace)
+                names = ", ".join(SEARCH_ATTRIBUTES.values())
+                log.warning(
+                    "Turns cannot be searched for in Temporal until it has these Keyword attributes: %s",
+                    names,
+                )
+                break
+    await start(labelled=False)  # also while a cluster is still spreading attributes that were just added

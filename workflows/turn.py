@@ -1,0 +1,86 @@
+"""The Turn workflow: one Task, from its place in the session to its delivered answer.
+
+The store decides what comes next and remembers what is done, so this workflow can be lost and started
+again at any moment. Its part is to keep things moving: to retry, to time out, and to show each step.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError
+
+from umwelten.activities.contracts import LOOK, StepInput, StopInput, TaskInput, TurnInput, TurnResult
+from umwelten.activities.policies import QUICK, WATCHED
+from umwelten.activities.turn import TurnActivities as Do
+from umwelten.core.plan import Plan, PlannedTool
+
+T = TypeVar("T")
+
+
+@workflow.defn(name="Turn")
+class Turn:
+    @workflow.init
+    def __init__(self, turn: TurnInput) -> None:
+        self._task = TaskInput(turn.store, turn.task_id)
+        self._store_changed = False
+
+    @workflow.run
+    async def run(self, turn: TurnInput) -> TurnResult:
+        try:
+            plan = await self._wait_for_the_session()
+            rounds = 0
+            while plan.action == "run":
+                if rounds >= turn.rounds_per_run or workflow.info().is_continue_as_new_suggested():
+                    workflow.continue_as_new(turn)
+                await asyncio.gather(*map(self._call_tool, plan.tools))
+                plan = await self._call_model(plan)
+                rounds += 1
+        except (asyncio.CancelledError, FailureError):
+            failed = workflow.cancellation_reason() is None
+            await _despite_cancellation(self._finish(StopInput(self._task, failed)))
+            raise
+        stop = StopInput(self._task, failed=False) if plan.action == "stop" else None
+        return await _despite_cancellation(self._finish(stop))
+
+    @workflow.signal(name=LOOK)
+    def look(self) -> None:
+        """A signal carries nothing and permits nothing. It only says that the store is worth a look."""
+        self._store_changed = True
+
+    async def _wait_for_the_session(self) -> Plan:
+        """Tasks of one session run one at a time. After a restart, this finds where the Task stood."""
+        while True:
+            self._store_changed = False
+            plan = await workflow.execute_local_activity_method(Do.admit, self._task, summary="admit", **QUICK)
+            if plan.action != "wait":
+                return plan
+            await workflow.wait_condition(lambda: self._store_changed)
+
+    async def _call_model(self, plan: Plan) -> Plan:
+        step, summary = StepInput(self._task, plan.model_step), f"model {plan.model}"
+        result = await workflow.execute_activity_method(Do.call_model, step, summary=summary, **WATCHED)
+        return result.next
+
+    async def _call_tool(self, tool: PlannedTool) -> None:
+        step, summary = StepInput(self._task, tool.step), f"tool {tool.name}"
+        # A read tool gets a moment as a local activity, which spares a trip to the server. If it needs
+        # longer it keeps running, and the regular activity joins it.
+        if tool.is_read and await workflow.execute_local_activity_method(Do.try_tool, step, summary=summary, **QUICK):
+            return
+        await workflow.execute_activity_method(Do.call_tool, step, summary=summary, **WATCHED)
+
+    async def _finish(self, stop: StopInput | None) -> TurnResult:
+        if stop:
+            await workflow.execute_activity_method(Do.stop, stop, summary="stop", **WATCHED)
+        return await workflow.execute_local_activity_method(Do.deliver, self._task, summary="deliver", **QUICK)
+
+
+async def _despite_cancellation(work: Awaitable[T]) -> T:
+    finishing = asyncio.ensure_future(work)
+    while not finishing.done():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.shield(finishing)
+    return finishing.result()
