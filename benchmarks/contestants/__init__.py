@@ -1,0 +1,1 @@
+"""One module a contestant. Each has `contestant()`, which gives a `Prepare`."""

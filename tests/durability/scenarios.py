@@ -1,0 +1,74 @@
+"""Turns that between them take every path through the workflow.
+
+`scripts/test -k new_history --record RELEASE` writes their histories to tests/histories/RELEASE.
+"""
+
+import asyncio
+import contextlib
+
+from tests.support.waiting import eventually
+from umwelten import Interaction, Stimulus, TaskError, tool
+from umwelten.testing import Call, Reply, ScriptedModel
+
+
+@tool(effect="read")
+def quick() -> str:
+    return "ok"
+
+
+@tool(effect="read")
+async def slow(seconds: float) -> str:
+    await asyncio.sleep(seconds)
+    return "ok"
+
+
+def unsafe() -> str:
+    return "ok"
+
+
+def chat(*script):
+    return Interaction(ScriptedModel(script), Stimulus(tools=[quick, slow, unsafe]))
+
+
+async def tools():
+    calls = [Call("quick"), Call("slow", {"seconds": 1.5}), Call("unsafe"), Call("absent")]
+    return await chat(calls, Call("quick"), "Done.").send("Go.")
+
+
+async def retried():
+    return await chat(Reply(status=503, retry_after=0.01), "Done.").send("Go.")
+
+
+async def failed():
+    return await chat(Reply(status=401)).send("Go.")
+
+
+async def queued():
+    both = chat(Call("slow", {"seconds": 0.5}), "First.", "Second.")
+    await both.send("One.")
+    return await both.send("Two.")
+
+
+async def canceled():
+    task = await chat(Call("slow", {"seconds": 60})).send("Go.")
+
+    async def is_in_the_tool():
+        return any(step.kind == "tool" and step.state == "running" for step in (await task.describe()).steps)
+
+    await eventually(is_in_the_tool)
+    await task.cancel()
+    return task
+
+
+async def continued():
+    return await chat(*[Call("quick")] * 4, "Done.").send("Go.")
+
+
+SCENARIOS = [tools, retried, failed, queued, canceled, continued]
+
+
+async def play(scenario):
+    task = await scenario()
+    with contextlib.suppress(TaskError):
+        await task.result()
+    return task.id
