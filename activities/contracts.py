@@ -14,6 +14,8 @@ class TurnInput:
     task_id: str
     rounds_per_run: int
     """After this many model calls the workflow continues as new, which keeps its history small."""
+    plan: Plan | None = None
+    """What to do first, if whoever started the workflow could already tell."""
 
 
 @dataclass(frozen=True)

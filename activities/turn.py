@@ -24,6 +24,7 @@ from umwelten.core.plan import Plan
 from umwelten.core.response import Spend
 from umwelten.core.store import turns
 from umwelten.core.turn import delivery, model_step, tool_step
+from umwelten.core.turn.head_start import head_start
 from umwelten.infra.temporal_client import RPC_TIMEOUT
 
 T = TypeVar("T")
@@ -39,8 +40,9 @@ class TurnActivities:
     @activity.defn
     async def admit(self, task: TaskInput) -> Plan:
         host = self._host(task)
-        plan = await host.database.write(turns.admit, task.task_id)
+        plan = await host.database.jot(turns.admit, task.task_id)
         host.feed.publish(task.task_id)
+        await head_start(host, task.task_id, plan)
         return plan
 
     @activity.defn
@@ -48,18 +50,19 @@ class TurnActivities:
         host, task_id = self._host(step.task), step.task.task_id
         await host.copy_out(task_id)
         outcome = await _heartbeating(model_step.call_model(host, task_id, step.step))
+        await head_start(host, task_id, outcome.plan)
         return ModelResult(_spent(outcome.spend), outcome.plan)
 
     @activity.defn
     async def call_tool(self, step: StepInput) -> None:
-        await _heartbeating(tool_step.call_tool(self._host(step.task), step.task.task_id, step.step))
+        await _heartbeating(self._call_tool(step))
 
     @activity.defn
     async def try_tool(self, step: StepInput) -> bool:
         """Start a tool, and say whether it finished quickly."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(QUICK_TOOL_SECONDS):
-                await tool_step.call_tool(self._host(step.task), step.task.task_id, step.step)
+                await self._call_tool(step)
                 return True
         return False
 
@@ -75,6 +78,12 @@ class TurnActivities:
                 waiter = activity.client().get_workflow_handle(delivered.next_workflow_id)
                 await waiter.signal(LOOK, rpc_timeout=RPC_TIMEOUT)
         return TurnResult(delivered.state, delivered.steps, _spent(delivered.spend))
+
+    async def _call_tool(self, step: StepInput) -> None:
+        host, task_id = self._host(step.task), step.task.task_id
+        plan = await tool_step.call_tool(host, task_id, step.step)
+        if plan and not plan.tools:
+            await head_start(host, task_id, plan)
 
     def _host(self, task: TaskInput) -> Host:
         if task.store not in self._hosts:

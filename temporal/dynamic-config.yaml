@@ -4,8 +4,6 @@
 # By default the history service looks at its task queues 20 times a second, which adds up to 50 ms a step.
 history.transferProcessorMaxPollRPS:
   - value: 10000
-history.timerProcessorMaxPollRPS:
-  - value: 10000
 
 # Hand a workflow's first task, and the activities it schedules, straight back to the worker that asked.
 system.enableActivityEagerExecution:

@@ -11,8 +11,10 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from umwelten.core.host import Host
+from umwelten.core.store import tasks
 from umwelten.core.store.rows import JOBS
 from umwelten.infra import temporal_client
+from umwelten.infra.database import DatabaseError
 from umwelten.infra.errors import ServiceError, UmweltenError, one_line
 from umwelten.infra.settings import settings
 from umwelten.infra.temporal_client import RPC_TIMEOUT
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 logging.getLogger("temporalio").addHandler(logging.NullHandler())
 
 OUTAGE_NOTICE_SECONDS = 15
+DELIVERY_SECONDS = 3
 _REFUSALS = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.INVALID_ARGUMENT)
 
 
@@ -151,6 +154,8 @@ class TemporalEngine:
             self._minding.pop(host.store.identity)[1].cancel()
             host.executions.accepting = False
         await _let_steps_finish(hosts)
+        if self._workers:
+            await _let_deliveries_finish(hosts)
         queues = [self._shared_queues.pop(host.store.identity, "") for host in hosts]
         leaving = [self._workers.pop(queue) for queue in list(self._workers) if everything or queue in queues]
         await asyncio.gather(*(worker.stop() for worker in leaving))
@@ -169,6 +174,16 @@ async def _let_steps_finish(hosts: list[Host]) -> None:
     notice = asyncio.get_running_loop().call_later(
         1, log.warning, "Waiting up to %g s for running steps to finish; Ctrl-C leaves at once.", grace
     )
-    while any(host.executions.in_hand() for host in hosts) and time.monotonic() < deadline:  # noqa: ASYNC110
+    while any(host.executions.in_hand() for host in hosts) and time.monotonic() < deadline:
         await asyncio.sleep(0.01)
     notice.cancel()
+
+
+async def _let_deliveries_finish(hosts: list[Host]) -> None:
+    """A caller has its answer a moment before the workflow is done, and may be leaving already."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(DELIVERY_SECONDS):
+            for host in hosts:
+                with contextlib.suppress(DatabaseError):
+                    while not host.store.is_gone and await host.database.read(tasks.is_delivering, host.lease.token):
+                        await asyncio.sleep(0.01)

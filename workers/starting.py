@@ -2,6 +2,7 @@
 
 import logging
 
+from sqlalchemy import Connection
 from temporalio.client import Client
 from temporalio.common import (
     SearchAttributeKey,
@@ -14,8 +15,11 @@ from temporalio.service import RPCError, RPCStatusCode
 from umwelten.activities.contracts import TurnInput
 from umwelten.activities.policies import SILENCE
 from umwelten.core.host import Host
-from umwelten.core.store import tasks
-from umwelten.core.store.rows import JOBS, TASKS
+from umwelten.core.plan import Plan
+from umwelten.core.store import tasks, turns
+from umwelten.core.store.rows import JOBS
+from umwelten.core.store.tables import JobRow, TaskRow
+from umwelten.core.turn.head_start import head_start
 from umwelten.infra.settings import settings
 from umwelten.infra.temporal_client import RPC_TIMEOUT, register_search_attributes
 from umwelten.infra.temporal_server import SEARCH_ATTRIBUTES
@@ -26,8 +30,21 @@ _unlabelled_namespaces: set[str] = set()
 
 async def start_workflow(client: Client, host: Host, job_id: str, *, replace: bool = False) -> None:
     """Start it on the job's queue. With `replace`, a run that is stranded on another queue is ended."""
-    job, task = await host.database.read(lambda tx: (JOBS.get(tx, job_id), TASKS.get(tx, job_id)))
-    values = tasks.envelope_of(task).model_dump() | {"store": host.store.identity}
+    job, task, plan = await host.database.jot(_prepare, job_id)
+    host.feed.publish(job_id)
+    await _start(client, host.store.identity, job, task, plan, replace)
+    if plan:
+        await head_start(host, job_id, plan)
+
+
+def _prepare(tx: Connection, job_id: str) -> tuple[JobRow, TaskRow, Plan | None]:
+    """A Task that has nothing to wait for is admitted here, and after a restart this finds where it stood."""
+    task = tasks.lock(tx, job_id)
+    return JOBS.get(tx, job_id), task, None if tasks.ahead_of(tx, task) else turns.admit(tx, job_id)
+
+
+async def _start(client: Client, store: str, job: JobRow, task: TaskRow, plan: Plan | None, replace: bool) -> None:
+    values = tasks.envelope_of(task).model_dump() | {"store": store}
     labels = [
         SearchAttributePair(SearchAttributeKey.for_keyword(name), values[field])
         for field, name in SEARCH_ATTRIBUTES.items()
@@ -38,7 +55,7 @@ async def start_workflow(client: Client, host: Host, job_id: str, *, replace: bo
     async def start(*, labelled: bool) -> None:
         await client.start_workflow(
             job.workflow,
-            TurnInput(host.store.identity, job_id, settings().rounds_per_run),
+            TurnInput(store, job.id, settings().rounds_per_run, plan),
             id=job.workflow_id,
             task_queue=job.queue,
             id_conflict_policy=conflict,

@@ -7,6 +7,7 @@ again at any moment. Its part is to keep things moving: to retry, to time out, a
 import asyncio
 import contextlib
 from collections.abc import Awaitable
+from dataclasses import replace
 from typing import TypeVar
 
 from temporalio import workflow
@@ -30,11 +31,11 @@ class Turn:
     @workflow.run
     async def run(self, turn: TurnInput) -> TurnResult:
         try:
-            plan = await self._wait_for_the_session()
+            plan = turn.plan or await self._wait_for_the_session()
             rounds = 0
             while plan.action == "run":
                 if rounds >= turn.rounds_per_run or workflow.info().is_continue_as_new_suggested():
-                    workflow.continue_as_new(turn)
+                    workflow.continue_as_new(replace(turn, plan=plan))
                 await asyncio.gather(*map(self._call_tool, plan.tools))
                 plan = await self._call_model(plan)
                 rounds += 1
@@ -51,7 +52,7 @@ class Turn:
         self._store_changed = True
 
     async def _wait_for_the_session(self) -> Plan:
-        """Tasks of one session run one at a time. After a restart, this finds where the Task stood."""
+        """Tasks of one session run one at a time."""
         while True:
             self._store_changed = False
             plan = await workflow.execute_local_activity_method(Do.admit, self._task, summary="admit", **QUICK)

@@ -51,7 +51,7 @@ def handler(context: ToolContext) -> str:
 def start_paused(machine, moment, *arguments):
     process = machine.spawn(sys.executable, "-P", ROOT / "tests/support/paused.py", moment, *arguments)
     until(lambda: (machine.home / "paused").exists() or process.poll() is not None, moment)
-    assert process.poll() is None, process.err
+    assert (machine.home / "paused").exists(), process.err
     return process
 
 

@@ -10,6 +10,7 @@ from temporalio.worker import Replayer
 from tests.durability.scenarios import SCENARIOS, play
 from tests.support.machine import ROOT
 from tests.support.temporal import histories
+from umwelten.infra.temporal_client import DATA_CONVERTER
 from umwelten.workers.assembly import WORKFLOWS, workflow_runner
 
 FOLDER = ROOT / "tests" / "histories"
@@ -17,9 +18,9 @@ RECORDED = sorted(FOLDER.glob("*/*.json"))
 
 
 async def replay(history):
-    return await Replayer(workflows=WORKFLOWS, workflow_runner=workflow_runner()).replay_workflow(
-        history, raise_on_replay_failure=False
-    )
+    return await Replayer(
+        workflows=WORKFLOWS, workflow_runner=workflow_runner(), data_converter=DATA_CONVERTER
+    ).replay_workflow(history, raise_on_replay_failure=False)
 
 
 def load(path):

@@ -43,7 +43,7 @@ async def test_a_turn_is_found_by_habitat_session_or_user_and_shows_each_step(tm
 
     [history] = await histories(task.id)
     call = "model scripted:model"
-    assert summaries(history) == ["admit", call, "tool current_time", call, "tool write_file", call, "deliver"]
+    assert summaries(history) == [call, "tool current_time", call, "tool write_file", call, "deliver"]
     completed = [event.activity_task_completed_event_attributes.result.payloads for event in history.events]
     first = json.loads(next(filter(None, completed))[0].data)
     assert first["spent"] == {"prompt_tokens": 10, "completion_tokens": 5, "cost_micro_dollars": None}

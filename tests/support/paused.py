@@ -35,7 +35,7 @@ def surround(owner, attribute, name):
 
 
 # "After" a step is when its result is in the store and Temporal has not yet heard of it.
-surround(Executions, "run", lambda _self, _task, number, *_: f"step {number}")
+surround(Executions, "_execute", lambda _self, step, _execution: f"step {step.number}")
 surround(engine, "start_workflow", lambda *_: "start")
 surround(delivery, "deliver", lambda *_: "delivery")
 main()

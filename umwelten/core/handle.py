@@ -15,7 +15,7 @@ from umwelten.core.messages import checked_text
 from umwelten.core.response import ModelResponse
 from umwelten.core.store import event_log, jobs, reports, tasks
 from umwelten.core.store.rows import JOBS, TASKS
-from umwelten.core.task import Task
+from umwelten.core.task import OPEN_STATES, Task
 from umwelten.infra.database import DatabaseError
 from umwelten.infra.errors import ServiceError
 
@@ -43,10 +43,11 @@ class TaskHandle:
         return await self._host.database.read(reports.describe, self.id)
 
     async def wait(self) -> None:
-        """Wait until the Task has ended in any way and been delivered."""
+        """Wait until the Task has ended, in whatever way."""
         with self._host.feed.subscribe(self.id, only_the_end=True) as news:
             while await self._read(self._is_open):
                 await news.next(self._poll_seconds())
+        await self._host.copy_out(self.id)  # its delivery does too, but may come after we have returned
 
     async def result(self) -> ModelResponse:
         """Wait for the answer. Raises TaskFailed or TaskCanceled if there will be none."""
@@ -61,7 +62,7 @@ class TaskHandle:
             is_open = True
             while is_open:
                 if delta is None or seen.begins_attempt(delta):
-                    # In this order, a closed job means that the events read after it are all there are.
+                    # In this order, an ended Task means that the events read after it are all there are.
                     is_open, stored = await self._read(
                         lambda tx: (self._is_open(tx), event_log.after(tx, self.id, seen.cursor))
                     )
@@ -89,14 +90,14 @@ class TaskHandle:
     async def adopt(self) -> None:
         """Run the Task in this process if its owner is gone, now or while this handle is kept."""
         host = self._host
-        if await self._read(self._is_open):
+        if (await host.database.read(JOBS.get, self.id)).is_open:
             task = await host.database.read(TASKS.get, self.id)
             self._offer = host.offers.setdefault(task.session_id, Equipment(None, {}))
             await host.database.write(jobs.release_hold, self.id)
             await (await default_engine()).reconcile(host)
 
     def _is_open(self, tx: Connection) -> bool:
-        return JOBS.get(tx, self.id).is_open
+        return TASKS.get(tx, self.id).state in OPEN_STATES
 
     def _poll_seconds(self) -> float:
         return POLL_HERE_SECONDS if self.id in self._host.equipped else POLL_ELSEWHERE_SECONDS

@@ -25,7 +25,7 @@ class Lease:
         """Take the lease if it is not held yet. This comes before owning anything."""
         if self._released is None:
             seconds = settings().lease_seconds
-            await self._database.write(owners.renew, self.token, seconds)
+            await self._database.jot(owners.renew, self.token, seconds)
             with self._lock:
                 if self._released is None:
                     self._released = threading.Event()
@@ -46,7 +46,7 @@ class Lease:
 
     def _write(self, change: Callable[[Connection], None]) -> None:
         try:
-            with self._database.transaction(write=True) as tx:
+            with self._database.transaction("jot") as tx:
                 change(tx)
         except DatabaseError as error:
             log.debug("The lease was not written: %s", error)

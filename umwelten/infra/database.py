@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, Literal, ParamSpec, Self, TypeVar, cast
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
 
@@ -16,6 +16,8 @@ from umwelten.infra.errors import ConfigError, ServiceError, one_line
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Work = Callable[Concatenate[Connection, P], T]
+Mode = Literal["read", "write", "jot"]
 
 THREADS = 8
 BUSY_SECONDS = 30
@@ -42,6 +44,7 @@ class Database:
             URL.create("sqlite", database=str(path)),
             connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
             pool_size=THREADS,
+            pool_use_lifo=True,  # a connection loses its page cache whenever another one writes
             hide_parameters=True,
         )
         event.listen(engine, "connect", _prepare_sqlite)
@@ -70,27 +73,31 @@ class Database:
         return cls(engine, str(parsed.set(query={})), schema)
 
     @contextlib.contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Connection]:
+    def transaction(self, mode: Mode) -> Iterator[Connection]:
         """A blocking transaction that commits unless its body raises."""
         try:
-            with self._writer if write else contextlib.nullcontext(), self._engine.begin() as tx:
+            with contextlib.nullcontext() if mode == "read" else self._writer, self._engine.begin() as tx:
                 if self.schema is None:
-                    # Taking the write lock first means that a writer waits its turn rather than fails.
-                    tx.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                    _begin_sqlite(tx, mode)
                 yield tx
-        except exc.DBAPIError as error:
-            cause = str(error.orig).partition("\n")[0]
+        except (exc.DBAPIError, sqlite3.Error) as error:
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise DatabaseError(f"The store at {self.name} failed: {one_line(cause, 200)}") from None
 
-    async def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._run(False, lambda tx: work(tx, *args, **kwargs))
+    async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run("read", lambda tx: work(tx, *args, **kwargs))
 
-    async def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._run(True, lambda tx: work(tx, *args, **kwargs))
+    async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Commit, and wait for the disk."""
+        return await self._run("write", lambda tx: work(tx, *args, **kwargs))
 
-    async def _run(self, write: bool, work: Callable[[Connection], T]) -> T:
+    async def jot(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Commit something that is free to do again. It outlives any crash, but a power cut may undo it."""
+        return await self._run("jot", lambda tx: work(tx, *args, **kwargs))
+
+    async def _run(self, mode: Mode, work: Callable[[Connection], T]) -> T:
         def transact() -> T:
-            with self.transaction(write=write) as tx:
+            with self.transaction(mode) as tx:
                 return work(tx)
 
         return await asyncio.wrap_future(self._threads.submit(transact))
@@ -111,6 +118,15 @@ def database_time(tx: Connection) -> float:
     return time.time()
 
 
+def _begin_sqlite(tx: Connection, mode: Mode) -> None:
+    connection = cast("sqlite3.Connection", tx.connection.driver_connection)
+    if mode == "read":
+        connection.execute("BEGIN")
+    else:
+        connection.execute("PRAGMA synchronous=FULL" if mode == "write" else "PRAGMA synchronous=NORMAL")
+        connection.execute("BEGIN IMMEDIATE")  # with the lock taken first, a writer waits its turn rather than fails
+
+
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     # The switch to WAL does not wait for a busy file, and two processes may create the store at once.
     deadline = time.monotonic() + BUSY_SECONDS
@@ -122,6 +138,4 @@ def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-    # A claim that a power cut could undo would let a `once` tool run twice.
-    connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA foreign_keys=ON")

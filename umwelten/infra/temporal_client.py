@@ -9,6 +9,7 @@ from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import GrpcCompression, RPCError
@@ -20,6 +21,8 @@ from umwelten.infra.threads import in_thread
 
 RPC_TIMEOUT = timedelta(seconds=3)
 CONNECT_SECONDS = 10
+# It writes the same plain JSON as the default one, and reads it several times faster.
+DATA_CONVERTER = pydantic_data_converter
 
 
 async def locate() -> str:
@@ -49,9 +52,12 @@ async def _dial(address: str, external: bool) -> Client:
     if external:
         config = ClientConfig.load_client_connect_config()
         config["target_host"] = address
-        client = await Client.connect(**config, runtime=_runtime())
+        client = await Client.connect(**config, data_converter=DATA_CONVERTER, runtime=_runtime())
     else:
-        client = await Client.connect(address, runtime=_runtime(), grpc_compression=GrpcCompression.NONE)
+        plain = GrpcCompression.NONE
+        client = await Client.connect(
+            address, data_converter=DATA_CONVERTER, runtime=_runtime(), grpc_compression=plain
+        )
     request = DescribeNamespaceRequest(namespace=client.namespace)
     await client.workflow_service.describe_namespace(request, timeout=RPC_TIMEOUT)
     return client

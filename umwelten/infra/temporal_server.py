@@ -23,7 +23,6 @@ SEARCH_ATTRIBUTES = {
 # temporal/dynamic-config.yaml gives these to a real cluster, with the reason for each.
 DYNAMIC_CONFIG = {
     "history.transferProcessorMaxPollRPS": "10000",
-    "history.timerProcessorMaxPollRPS": "10000",
     "system.enableActivityEagerExecution": "true",
     "system.enableEagerWorkflowStart": "true",
 }

@@ -21,6 +21,7 @@ _APPEND = MESSAGES.table.insert().values(session_id=bindparam("session"), positi
 _FROM = (
     MESSAGES.table.select().where(_OF_SESSION, MESSAGES.c.position >= bindparam("start")).order_by(MESSAGES.c.position)
 )
+_MESSAGES_FROM = _FROM.with_only_columns(MESSAGES.c.message)
 _OF_TASK = MESSAGES.table.select().where(MESSAGES.c.task_id == bindparam("task")).order_by(MESSAGES.c.position)
 _SENT = INBOX.table.select().where(INBOX.c.task_id == bindparam("task")).order_by(INBOX.c.id)
 _WAITING = _SENT.where(~INBOX.c.has_joined)
@@ -71,7 +72,7 @@ class HistoryCache:
 
     def load(self, tx: Connection, session_id: str) -> list[Message]:
         known, size = self._sessions.get(session_id, ([], 0))
-        new = [row.message for row in rows_from(tx, session_id, len(known))]
+        new = list(tx.execute(_MESSAGES_FROM, {"session": session_id, "start": len(known)}).scalars().all())
         messages = known + new
         with self._lock:
             self._sessions[session_id] = (messages, size + sum(len(message.content) for message in new))

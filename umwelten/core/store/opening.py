@@ -44,7 +44,7 @@ def open_postgresql(url: str, schema: str) -> Store:
 
 
 def _open(database: Database, path: Path | None) -> Store:
-    with database.transaction(write=True) as tx:
+    with database.transaction("write") as tx:
         if database.schema:
             tx.execute(text("SELECT pg_advisory_xact_lock(hashtext(:name))"), {"name": database.schema})
             if not inspect(tx).has_schema(database.schema):

@@ -34,6 +34,11 @@ class Claim:
     task: TaskRow
     step: StepRow
     attempt: int
+    effect: str
+
+    @property
+    def is_free_to_repeat(self) -> bool:
+        return self.step.kind == "tool" and self.effect == "read"
 
 
 def add(
@@ -93,7 +98,7 @@ def claim(
     attempt = step.attempts + 1
     running = {"state": "running", "owner": owner, "attempts": attempt, "effect": effect}
     STEPS.update(tx, task_id, number, **running, started_at=step.started_at or time.time())
-    return Claim(task, step, attempt)
+    return Claim(task, step, attempt, effect)
 
 
 def lock_if_held(tx: Connection, held: Claim) -> tuple[TaskRow, StepRow] | None:
@@ -101,6 +106,11 @@ def lock_if_held(tx: Connection, held: Claim) -> tuple[TaskRow, StepRow] | None:
     task = tasks.lock(tx, held.task.id)
     step = STEPS.find(tx, task.id, held.step.number)
     return (task, step) if step and step.state == "running" and step.attempts == held.attempt else None
+
+
+def confirm(tx: Connection, held: Claim) -> bool:
+    """Write a claim again, to be synced: one that a power cut could undo would let a `once` tool run twice."""
+    return bool(lock_if_held(tx, held)) and STEPS.update(tx, held.task.id, held.step.number, started_at=time.time())
 
 
 def must_stop(tx: Connection, claims: Sequence[Claim]) -> list[bool]:
@@ -128,11 +138,6 @@ def record_text(tx: Connection, batches: Sequence[tuple[Claim, Sequence[Delta]]]
     for held, deltas in sorted(batches, key=lambda batch: batch[0].task.session_id):
         if lock_if_held(tx, held):
             event_log.append(tx, held.task.id, deltas)
-
-
-def finish_tool(tx: Connection, held: Claim, content: str, is_error: bool) -> None:
-    if rows := lock_if_held(tx, held):
-        record_result(tx, *rows, content, is_error=is_error)
 
 
 def record_result(tx: Connection, task: TaskRow, step: StepRow, content: str, *, is_error: bool) -> None:

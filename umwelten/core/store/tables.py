@@ -36,7 +36,7 @@ class Json(TypeDecorator[Any]):
         return None if value is None else self._adapter.dump_json(value, exclude_none=True).decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else self._adapter.validate_json(value)
+        return None if value is None else self._adapter.validator.validate_json(value)
 
 
 def _json(kind: Any, **options: Any) -> Any:

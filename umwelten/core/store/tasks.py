@@ -76,6 +76,12 @@ def undelivered(tx: Connection, session_id: str | None = None) -> list[str]:
     return list(tx.execute(query.order_by(TASKS.c.created_at, TASKS.c.sequence)).scalars())
 
 
+def is_delivering(tx: Connection, owner: str) -> bool:
+    """Whether some Task of this owner has ended and not yet been delivered."""
+    query = select(TASKS.c.id).join(JOBS.table, JOBS.c.id == TASKS.c.id)
+    return tx.execute(query.where(jobs.IS_OPEN, JOBS.c.owner == owner, ~_IS_OPEN).limit(1)).first() is not None
+
+
 def steer(tx: Connection, task_id: str, text: str) -> bool:
     """Add to an unfinished Task's conversation, from its next model call on."""
     task = lock(tx, task_id)

@@ -13,7 +13,7 @@ from umwelten.core.response import Spend
 from umwelten.core.store import event_log, history, jobs, owners, steps, tasks
 from umwelten.core.store.rows import STEPS, TASKS
 from umwelten.core.store.steps import Claim
-from umwelten.core.store.tables import StepRow
+from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.core.task import OPEN_STATES
 
 UNKNOWN_TOOL = "(unknown)"
@@ -43,17 +43,16 @@ def admit(tx: Connection, task_id: str) -> Plan:
         steps.add(tx, task_id, 1, 0, task.spec.model, "read")
         event_log.append(tx, task_id, [StatusEvent(state="working")])
         return Plan("run", model=task.spec.model, model_step=1)
-    return plan(tx, task_id)
+    return _plan(tx, task)
 
 
-def plan(tx: Connection, task_id: str) -> Plan:
+def _plan(tx: Connection, task: TaskRow) -> Plan:
     """What remains of the current round of an admitted Task."""
-    remaining = steps.unfinished(tx, task_id)
-    task = TASKS.get(tx, task_id)
     if task.state not in OPEN_STATES:
         return Plan("ended")
     if task.cancel_requested:
         return Plan("stop")
+    remaining = steps.unfinished(tx, task.id)
     tools = [PlannedTool(step.number, step.name, step.effect == "read") for step in remaining if step.call]
     return Plan("run", tools, task.spec.model, remaining[-1].number)
 
@@ -77,7 +76,14 @@ def finish_model(tx: Connection, held: Claim, attempt: Attempt, effects: Mapping
             steps.add(tx, task.id, number, next_round, task.spec.model, "read")
         else:
             tasks.end(tx, task, "completed", finish_reason=attempt.finish_reason)
-    return plan(tx, held.task.id)
+            return Plan("ended")
+    return _plan(tx, rows[0] if rows else TASKS.get(tx, held.task.id))
+
+
+def finish_tool(tx: Connection, held: Claim, content: str, is_error: bool) -> Plan:
+    if rows := steps.lock_if_held(tx, held):
+        steps.record_result(tx, *rows, content, is_error=is_error)
+    return _plan(tx, rows[0] if rows else TASKS.get(tx, held.task.id))
 
 
 def fail_model(tx: Connection, held: Claim, attempt: Attempt, reason: str, *, final: bool) -> None:

@@ -28,14 +28,14 @@ async def stop(host: Host, task_id: str, error: str | None) -> None:
     while True:
         idle_owner = None if host.executions.is_running(task_id) else host.lease.token
         if await host.database.write(turns.stop, task_id, error, idle_owner):
-            return host.feed.publish(task_id)
+            return host.feed.publish(task_id, is_end=True)
         await asyncio.sleep(WATCH_SECONDS / 4)
 
 
 async def deliver(host: Host, task_id: str) -> Delivered:
-    """Write out an ended Task's messages, close its job and wake its followers."""
+    """Write out an ended Task's messages and close its job."""
     await host.copy_out(task_id)
-    delivered = await host.database.write(_close, task_id)
+    delivered = await host.database.jot(_close, task_id)
     host.equipped.pop(task_id, None)
     host.feed.publish(task_id, is_end=True)
     return delivered

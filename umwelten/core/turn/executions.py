@@ -10,7 +10,7 @@ import contextvars
 import logging
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
 from sqlalchemy import Connection
 
@@ -25,6 +25,21 @@ T = TypeVar("T")
 
 WATCH_SECONDS = 0.2
 COMMIT_RETRY_SECONDS = 1
+KEEP_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Step(Generic[T]):
+    task_id: str
+    number: int
+    perform: Callable[[Claim, asyncio.Future[None]], Awaitable[T]]
+    """Gets the claim, and a future that is done when it should stop."""
+    unsafe: Collection[str] = ()
+    """The names of the Task's `once` tools."""
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.task_id, self.number
 
 
 @dataclass
@@ -43,24 +58,19 @@ class Executions:
         self._owner = owner
         self._feed = feed
         self._running: dict[tuple[str, int], _Execution] = {}
+        self._begun_early: dict[tuple[str, int], _Execution] = {}
         self._watcher: asyncio.Task[None] | None = None
 
-    async def run(
-        self,
-        task_id: str,
-        number: int,
-        perform: Callable[[Claim, asyncio.Future[None]], Awaitable[T]],
-        unsafe: Collection[str] = (),
-    ) -> T | None:
-        """Claim a step and perform it, or join the run in hand. None if nothing was left to do.
+    async def run(self, step: Step[T]) -> T | None:
+        """Claim a step and perform it, or join the run in hand. None if nothing was left to do."""
+        execution = self._begun_early.pop(step.key, None) or self._running.get(step.key) or self._begin(step)
+        return cast("T | None", await asyncio.shield(execution.work))
 
-        `perform` gets the claim, and a future that is done when it should stop.
-        """
-        key = (task_id, number)
-        if key not in self._running:
-            execution = self._running[key] = _Execution(asyncio.get_running_loop().create_future())
-            execution.work = _detached(self._execute(key, execution, perform, unsafe))
-        return cast("T | None", await asyncio.shield(self._running[key].work))
+    def begin_early(self, step: Step[T]) -> None:
+        """Start a step whose activity is on its way. Its outcome, even a failure, is kept for that activity."""
+        if step.key not in self._running and step.key not in self._begun_early:
+            self._begun_early[step.key] = self._begin(step)
+            asyncio.get_running_loop().call_later(KEEP_SECONDS, self._begun_early.pop, step.key, None)
 
     async def commit(
         self,
@@ -70,10 +80,10 @@ class Executions:
         **kwargs: P.kwargs,
     ) -> T:
         """Write a step's outcome, waiting out a store that is down or full: the work cannot be had again."""
-        warned = False
+        write, warned = self._database.jot if held.is_free_to_repeat else self._database.write, False
         while True:
             try:
-                return await self._database.write(change, held, *args, **kwargs)
+                return await write(change, held, *args, **kwargs)
             except DatabaseError as error:
                 if not warned:
                     log.warning("%s. A finished step is held until it can be saved.", error)
@@ -86,30 +96,31 @@ class Executions:
     def in_hand(self) -> int:
         return len(self._running)
 
-    async def _execute(
-        self,
-        key: tuple[str, int],
-        execution: _Execution,
-        perform: Callable[[Claim, asyncio.Future[None]], Awaitable[T]],
-        unsafe: Collection[str],
-    ) -> T | None:
+    def _begin(self, step: Step[T]) -> _Execution:
+        execution = self._running[step.key] = _Execution(asyncio.get_running_loop().create_future())
+        execution.work = _detached(self._execute(step, execution))
+        return execution
+
+    async def _execute(self, step: Step[T], execution: _Execution) -> T | None:
         try:
             while True:
                 if not self.accepting:
                     raise Draining
-                claim = await self._database.write(steps.claim, *key, self._owner, unsafe)
+                claim = await self._database.jot(steps.claim, *step.key, self._owner, step.unsafe)
                 if claim == "settled":
                     return None
                 if isinstance(claim, Claim):
                     break
                 await asyncio.sleep(WATCH_SECONDS)
+            if claim.effect == "once" and not await self.commit(steps.confirm, claim):
+                return None
             execution.claim = claim
             if self._watcher is None or self._watcher.done():
                 self._watcher = _detached(self._watch())
-            return await perform(claim, execution.stop)
+            return await step.perform(claim, execution.stop)
         finally:
-            del self._running[key]
-            self._feed.publish(key[0])
+            del self._running[step.key]
+            self._feed.publish(step.task_id)
 
     async def _watch(self) -> None:
         while self._running:

@@ -18,6 +18,7 @@ from umwelten.core.response import Spend, TokenUsage
 from umwelten.core.store import steps, tasks, turns
 from umwelten.core.store.rows import STEPS
 from umwelten.core.store.steps import Claim
+from umwelten.core.turn.executions import Step
 from umwelten.core.turn.read_more import read_more_tool
 from umwelten.infra import telemetry
 from umwelten.infra.errors import UmweltenError
@@ -41,10 +42,13 @@ class ModelOutcome:
     spend: Spend
 
 
+async def model_step(host: Host, task_id: str, number: int) -> Step[ModelOutcome | None]:
+    return Step(task_id, number, functools.partial(_attempt, host, await host.equip(task_id)))
+
+
 async def call_model(host: Host, task_id: str, number: int) -> ModelOutcome:
     """Make the call unless it has been made, and say what follows it."""
-    equipment = await host.equip(task_id)
-    outcome = await host.executions.run(task_id, number, functools.partial(_attempt, host, equipment))
+    outcome = await host.executions.run(await model_step(host, task_id, number))
     if outcome is not None:
         return outcome
     step = await host.database.read(STEPS.find, task_id, number)
@@ -81,7 +85,10 @@ async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio
                 without_calls = attempt.message.model_copy(update={"tool_calls": (), "provider_blocks": None})
                 attempt = replace(attempt, message=without_calls, finish_reason="max_tool_steps")
             effects = {tool.name: tool.effect for tool in request.tools}
-            return ModelOutcome(await commit(turns.finish_model, claim, attempt, effects), spend)
+            plan = await commit(turns.finish_model, claim, attempt, effects)
+            if plan.action == "ended":
+                host.feed.publish(task.id, is_end=True)
+            return ModelOutcome(plan, spend)
         if stop.done():
             await commit(turns.cancel_model, claim, attempt)
             return None

@@ -69,6 +69,6 @@ class Streams:
             if not batches:
                 continue
             with contextlib.suppress(DatabaseError):  # the next batch, or the step's commit, has the text
-                await self._database.write(steps.record_text, [(s.claim, d) for s, d in batches.items()])
+                await self._database.jot(steps.record_text, [(s.claim, d) for s, d in batches.items()])
                 for stream, deltas in batches.items():
                     stream.mark_stored(deltas)

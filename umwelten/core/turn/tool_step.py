@@ -13,10 +13,12 @@ from umwelten.core.context import READ_MORE
 from umwelten.core.errors import ToolError
 from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import MAX_MESSAGE_CHARS, well_formed
-from umwelten.core.store import steps, tasks
+from umwelten.core.plan import Plan
+from umwelten.core.store import steps, tasks, turns
 from umwelten.core.store.steps import Claim
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool
+from umwelten.core.turn.executions import Step
 from umwelten.core.turn.invocation import Invocation
 from umwelten.core.turn.read_more import read_more_tool
 from umwelten.infra import telemetry
@@ -35,14 +37,18 @@ class _Result:
     is_error: bool = True
 
 
-async def call_tool(host: Host, task_id: str, number: int) -> None:
-    """See to it that the call has its result, running the tool only if the store allows it."""
+async def tool_step(host: Host, task_id: str, number: int) -> Step[Plan]:
     equipment = await host.equip(task_id)
     unsafe = {name for name, tool in equipment.tools.items() if tool.effect == "once"}
-    await host.executions.run(task_id, number, functools.partial(_attempt, host, equipment), unsafe)
+    return Step(task_id, number, functools.partial(_attempt, host, equipment), unsafe)
 
 
-async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> None:
+async def call_tool(host: Host, task_id: str, number: int) -> Plan | None:
+    """See to it that the call has its result. If it was run here, say what remains of its round."""
+    return await host.executions.run(await tool_step(host, task_id, number))
+
+
+async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> Plan:
     task, name = claim.task, claim.step.name
     attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
     attributes |= tasks.envelope_of(task).span_attributes()
@@ -53,7 +59,7 @@ async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio
             result = _failure(error)
         if result.is_error:
             telemetry.mark_failed(span, "tool_error")
-    await host.executions.commit(steps.finish_tool, claim, _storable(result.content), result.is_error)
+    return await host.executions.commit(turns.finish_tool, claim, _storable(result.content), result.is_error)
 
 
 async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> _Result:
@@ -64,7 +70,7 @@ async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fut
 
     def record_process(process: ProcessId) -> None:
         processes.append(process)
-        with host.database.transaction(write=True) as tx:
+        with host.database.transaction("write") as tx:
             if not steps.record_process(tx, claim, process):
                 canceled.set()
 
