@@ -278,6 +278,7 @@ def test_a_message_is_kept_when_temporal_cannot_be_reached_and_answered_later(ma
 
 
 def test_a_turn_goes_on_when_the_server_has_to_come_back_on_another_port(machine, in_the_tool):
+    machine.model([Call("slow"), Call("slow"), call_then_report])  # the second call cannot start without Temporal
     process = in_the_tool()
     before = machine.address()
 

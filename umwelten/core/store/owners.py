@@ -16,7 +16,7 @@ def renew(tx: Connection, token: str, lease_seconds: float) -> None:
     if not OWNERS.update(tx, token, expires_at=now + lease_seconds):
         tx.execute(OWNERS.table.delete().where(OWNERS.c.expires_at < now - FORGET_AFTER_SECONDS))
         process = str(ProcessId.of(os.getpid()))
-        OWNERS.insert(tx, {"token": token, "process": process, "expires_at": now + lease_seconds})
+        OWNERS.insert_if_new(tx, token=token, process=process, expires_at=now + lease_seconds)
 
 
 def release(tx: Connection, token: str) -> None:

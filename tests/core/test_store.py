@@ -1,0 +1,91 @@
+"""The store's tables, its migrations, and what it does when it is not well."""
+
+import sqlite3
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import text
+from sqlmodel import SQLModel
+
+from tests.support.postgresql import free_port
+from umwelten import ConfigError, Habitat, Interaction, ServiceError, Stimulus
+from umwelten.core.host import plain_host
+from umwelten.core.store import opening, tables, turns
+from umwelten.infra.database import DatabaseError
+from umwelten.testing import Call, ScriptedModel
+
+
+async def test_the_migrations_make_exactly_the_tables_that_the_code_uses(engine, either_store):
+    database = (await plain_host()).database
+
+    def differences(tx):
+        if database.schema:
+            tx.execute(text(f"SET LOCAL search_path TO {database.schema}"))
+        return compare_metadata(MigrationContext.configure(tx), tables.Row.metadata)
+
+    assert await database.read(differences) == []
+    assert ScriptDirectory(str(opening.MIGRATIONS)).get_heads() == [opening.REVISION]
+
+
+def test_our_tables_stay_out_of_the_users_sqlmodel_metadata():
+    assert "tasks" in tables.Row.metadata.tables
+    assert not SQLModel.metadata.tables
+
+
+def test_a_store_of_a_newer_release_is_refused_and_left_alone(tmp_path):
+    opening.open_sqlite(tmp_path).database.close()
+    with sqlite3.connect(tmp_path / "store.db") as store:
+        store.execute("UPDATE alembic_version SET version_num = '9999'")
+
+    with pytest.raises(ConfigError, match="newer Umwelten"):
+        opening.open_sqlite(tmp_path)
+
+    assert store.execute("SELECT version_num FROM alembic_version").fetchall() == [("9999",)]
+
+
+def test_a_file_that_is_no_database_is_named_and_not_overwritten(tmp_path):
+    (tmp_path / "store.db").write_text("my notes " * 100)
+
+    with pytest.raises(ServiceError, match=r"store\.db failed: file is not a database"):
+        opening.open_sqlite(tmp_path)
+
+    assert (tmp_path / "store.db").read_text() == "my notes " * 100
+
+
+def test_an_unreachable_database_is_named_without_its_password():
+    with pytest.raises(ServiceError, match=r"ada:\*\*\*@127.0.0.1") as failure:
+        opening.open_postgresql(f"postgresql://ada:hunter2@127.0.0.1:{free_port()}/db", "umwelten")
+
+    assert "hunter2" not in str(failure.value)
+
+
+async def test_habitats_that_share_a_database_do_not_share_sessions(engine, either_store, tmp_path):
+    model = ScriptedModel(lambda request: str(len(request.messages)))
+    answers = []
+
+    for name in ("one", "two", "one"):
+        chat = await (await Habitat.create(tmp_path / name, model=model)).create_interaction("same")
+        answers.append((await chat.chat("Hi.")).content)
+
+    assert answers == ["2", "2", "4"]
+
+
+async def test_a_result_that_the_store_cannot_take_yet_is_held_and_not_lost(engine, monkeypatch):
+    runs, refusals, real = [], [DatabaseError("disk full")] * 2, turns.finish_tool
+
+    def pay() -> str:
+        runs.append(1)
+        return "paid"
+
+    def finish_tool(*arguments):
+        if refusals:
+            raise refusals.pop()
+        return real(*arguments)
+
+    monkeypatch.setattr(turns, "finish_tool", finish_tool)
+    chat = Interaction(ScriptedModel([Call("pay"), lambda r: r.results[0]]), Stimulus(tools=[pay]))
+
+    assert (await chat.chat("Go.")).content == "paid"
+    assert (runs, refusals) == ([1], [])
