@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from types import ModuleType
 from typing import Any
@@ -53,6 +54,8 @@ def _import_litellm() -> ModuleType:
     if "litellm" not in sys.modules:
         for name, value in _QUIET_IMPORT.items():
             os.environ.setdefault(name, value)
+    # Pydantic would remark on litellm's type definitions, in the middle of a conversation.
+    warnings.filterwarnings("ignore", ".* using the `ReadOnly` qualifier", UserWarning)
     import litellm
 
     litellm.suppress_debug_info = True  # it would print advice on stdout
