@@ -9,7 +9,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
-from umwelten.core.turn.executions import Draining
+from umwelten.core.turn.executions import Interrupted
 from umwelten.core.turn.model_step import ModelFailed
 from umwelten.infra.database import DatabaseError
 
@@ -32,7 +32,7 @@ class _Filtered(ActivityInboundInterceptor):
         except asyncio.CancelledError:
             if not activity.is_worker_shutdown():
                 raise
-            failure = _for_temporal(Draining())
+            failure = _for_temporal(Interrupted())
         except Exception as error:
             failure = _for_temporal(error)
         raise failure  # outside the handler, so that the original is not attached to it
@@ -44,8 +44,8 @@ def _for_temporal(error: Exception) -> ApplicationError:
         delay = None if error.retry_in_seconds is None else timedelta(seconds=error.retry_in_seconds)
         final = delay is None
         return ApplicationError(str(error), type=kind, non_retryable=final, next_retry_delay=delay, category=expected)
-    if isinstance(error, Draining | UnknownStore):
-        return ApplicationError("the worker has let go of this store", type=kind, category=expected)
+    if isinstance(error, Interrupted | UnknownStore):
+        return ApplicationError("the worker had to leave this step", type=kind, category=expected)
     if isinstance(error, DatabaseError):
         if activity.info().attempt == 1:
             log.warning("%s. The turn will go on when the store is back.", error)

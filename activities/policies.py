@@ -10,8 +10,10 @@ from typing import TypedDict
 from temporalio.common import RetryPolicy
 
 HEARTBEAT_SECONDS = 1
-# How long a dead worker goes unnoticed, whether it held an activity or a workflow task.
+# How long a dead worker's activity goes unnoticed, unless the reconciler sees the death first.
 SILENCE = timedelta(seconds=4)
+# The same for a workflow task. It is longer because the server backs off when one times out under load.
+WORKFLOW_TASK_TIMEOUT = timedelta(seconds=8)
 
 _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_interval=timedelta(seconds=2))
 

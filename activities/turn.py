@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import TypeVar
 
 from temporalio import activity
+from temporalio.common import RawValue
 from temporalio.service import RPCError
 
 from umwelten.activities.contracts import (
@@ -57,9 +58,14 @@ class TurnActivities:
     async def call_tool(self, step: StepInput) -> None:
         await _heartbeating(self._call_tool(step))
 
-    @activity.defn
-    async def try_tool(self, step: StepInput) -> bool:
-        """Start a tool, and say whether it finished quickly."""
+    @activity.defn(dynamic=True)
+    async def try_tool(self, arguments: Sequence[RawValue]) -> bool:
+        """Start a tool, and say whether it finished quickly.
+
+        This answers to any name, such as `tool read_file`: the UI's timeline shows a local activity's
+        name but not its summary.
+        """
+        step = activity.payload_converter().from_payload(arguments[0].payload, StepInput)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(QUICK_TOOL_SECONDS):
                 await self._call_tool(step)

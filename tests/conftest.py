@@ -58,7 +58,7 @@ def temporal_program(scratch_home):
 async def engine(temporal_program):
     """For tests that run turns in this process."""
     yield
-    for host in hosts._hosts.values():
+    for host in list(hosts._hosts.values()):
         await host.close()
     hosts._hosts.clear()
 

@@ -11,7 +11,7 @@ from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from umwelten.activities.failures import FailureFilter
-from umwelten.activities.policies import HEARTBEAT_SECONDS
+from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
 from umwelten.activities.turn import TurnActivities
 from umwelten.core.host import Host
 from umwelten.workflows.turn import Turn
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 # A slot is held for as long as a model streams, so the default of 100 would queue a busy Habitat's turns.
 ACTIVITY_SLOTS = 1000
+# Few, so that in a burst the rest wait at the server, where their timeout has not begun.
+WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 
 WORKFLOWS = [Turn]
@@ -41,10 +43,11 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
         workflow_runner=workflow_runner(),
         interceptors=[FailureFilter()],
         build_id="umwelten",  # the default is a hash of every loaded module, which is slow to take
+        max_concurrent_workflow_tasks=WORKFLOW_TASK_SLOTS,
         max_concurrent_activities=ACTIVITY_SLOTS,
         max_concurrent_local_activities=ACTIVITY_SLOTS,
         max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
-        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        sticky_queue_schedule_to_start_timeout=SILENCE,
         # Steps have had their grace period by the time that a worker is shut down; this is for reporting them.
         graceful_shutdown_timeout=timedelta(seconds=1),
     )

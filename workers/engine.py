@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import secrets
 import threading
 import time
@@ -15,10 +16,10 @@ from umwelten.core.store import tasks
 from umwelten.core.store.rows import JOBS
 from umwelten.infra import temporal_client
 from umwelten.infra.database import DatabaseError
-from umwelten.infra.errors import ServiceError, UmweltenError, one_line
+from umwelten.infra.errors import ConfigError, ServiceError, UmweltenError, one_line
 from umwelten.infra.settings import settings
 from umwelten.infra.temporal_client import RPC_TIMEOUT
-from umwelten.infra.threads import BackgroundLoop
+from umwelten.infra.threads import BackgroundLoop, in_thread
 from umwelten.workers.assembly import RunningWorker
 from umwelten.workers.reconciler import LEFTOVER_SECONDS, Reconciler
 from umwelten.workers.starting import start_workflow
@@ -34,6 +35,7 @@ _REFUSALS = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED, RPC
 
 class TemporalEngine:
     def __init__(self) -> None:
+        self._pid = os.getpid()
         self._background = BackgroundLoop("umwelten-engine")
         self._private_queue = f"umwelten-private-{secrets.token_hex(6)}"
         self._shared_queues: dict[str, str] = {}
@@ -47,6 +49,8 @@ class TemporalEngine:
         threading._register_atexit(self._leave)  # type: ignore[attr-defined]
 
     def queue_for(self, host: Host) -> str:
+        if os.getpid() != self._pid:
+            raise ConfigError('A process forked after a turn cannot take turns; use the start method "spawn"')
         return self._shared_queues.get(host.store.identity, self._private_queue)
 
     async def start(self, host: Host, job_id: str) -> None:
@@ -104,6 +108,7 @@ class TemporalEngine:
         return self._minding[identity][0]
 
     async def _pass(self, reconciler: Reconciler) -> None:
+        await reconciler.host.lease.hold()  # in case a release crossed with a new turn
         if due := await reconciler.due():
             await reconciler.run(await self._worker_for(reconciler.host), self.queue_for(reconciler.host), due)
 
@@ -149,9 +154,9 @@ class TemporalEngine:
             return self._client
 
     async def _release(self, hosts: list[Host], *, everything: bool = False) -> None:
-        hosts = [host for host in hosts if host.store.identity in self._minding]
         for host in hosts:
-            self._minding.pop(host.store.identity)[1].cancel()
+            if minding := self._minding.pop(host.store.identity, None):
+                minding[1].cancel()
             host.executions.accepting = False
         await _let_steps_finish(hosts)
         if self._workers:
@@ -159,12 +164,26 @@ class TemporalEngine:
         queues = [self._shared_queues.pop(host.store.identity, "") for host in hosts]
         leaving = [self._workers.pop(queue) for queue in list(self._workers) if everything or queue in queues]
         await asyncio.gather(*(worker.stop() for worker in leaving))
-        for host in hosts:
-            del self._hosts[host.store.identity]
+        for host in [] if everything else hosts:  # at exit, the end of the process says enough
+            await self._let_go(host)
+
+    async def _let_go(self, host: Host) -> None:
+        """Give up the lease once no step is running under it, unless the host is in use again by then."""
+        if host.store.identity in self._minding:
+            return
+        self._hosts.pop(host.store.identity, None)
+        if host.executions.in_hand():
+            asyncio.get_running_loop().call_later(1, lambda: self._background.submit(self._let_go(host)))
+        else:
+            await in_thread(host.lease.release)
 
     def _leave(self) -> None:
-        with contextlib.suppress(KeyboardInterrupt):  # an impatient exit is a crash, which is safe too
+        if os.getpid() != self._pid:  # a forked child has this hook, and none of our threads
+            return
+        try:
             self._background.submit(self._release(list(self._hosts.values()), everything=True)).result()
+        except KeyboardInterrupt:  # an impatient exit is a crash, which is safe too and needs no comment
+            logging.getLogger("umwelten").setLevel(logging.CRITICAL)
 
 
 async def _let_steps_finish(hosts: list[Host]) -> None:

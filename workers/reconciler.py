@@ -64,7 +64,12 @@ class Reconciler:
         async with self._one_pass:
             for job in due:
                 if job.id not in self.starting:
-                    await self._reconcile(client, queue, job.id)
+                    try:
+                        await self._reconcile(client, queue, job.id)
+                    except RPCError as error:
+                        if error.status != RPCStatusCode.INVALID_ARGUMENT:  # then it is about all jobs, not this one
+                            raise
+                        log.warning("Temporal refuses Task %s: %s", job.id, one_line(error.message))
                     self._checked[job.id] = time.monotonic()
                     await asyncio.sleep(PAUSE_SECONDS if job.owner == self.host.lease.token else 0)
 
@@ -84,15 +89,21 @@ class Reconciler:
         if run.was_stopped:
             await database.write(tasks.request_cancel, job_id)
         task, ahead = await database.read(_task_and_those_ahead, job_id)
-        if job.owner != host.lease.token and not await self._adopt(job, task, queue):
+        is_orphan = job.owner != host.lease.token
+        if is_orphan and not await self._adopt(job, task, queue):
             return
         job = await database.read(JOBS.get, job_id)
         if not job.is_open:
             return
         handle = client.get_workflow_handle(job.workflow_id)
-        if run.queue != job.queue:
-            await database.write(turns.note_restart, job_id)
-            await start_workflow(client, host, job_id, replace=True)
+        # Even on a shared queue, starting an orphan afresh is quicker than waiting out the dead worker's timeouts.
+        if is_orphan or run.queue != job.queue:
+            await database.write(turns.note_restart, job_id)  # first, in case this restart kills us too
+            try:
+                await start_workflow(client, host, job_id, replace=True)
+            except RPCError:
+                await database.write(JOBS.update, job_id, restarts=job.restarts, progress=job.progress)
+                raise
         elif task.cancel_requested and not run.was_stopped:
             await handle.cancel(rpc_timeout=RPC_TIMEOUT)
         elif task.state == "submitted" and not ahead:

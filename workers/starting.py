@@ -13,7 +13,7 @@ from temporalio.common import (
 from temporalio.service import RPCError, RPCStatusCode
 
 from umwelten.activities.contracts import TurnInput
-from umwelten.activities.policies import SILENCE
+from umwelten.activities.policies import WORKFLOW_TASK_TIMEOUT
 from umwelten.core.host import Host
 from umwelten.core.plan import Plan
 from umwelten.core.store import tasks, turns
@@ -59,7 +59,7 @@ async def _start(client: Client, store: str, job: JobRow, task: TaskRow, plan: P
             id=job.workflow_id,
             task_queue=job.queue,
             id_conflict_policy=conflict,
-            task_timeout=SILENCE,
+            task_timeout=WORKFLOW_TASK_TIMEOUT,
             search_attributes=TypedSearchAttributes(labels) if labelled else None,
             request_eager_start=True,
             rpc_timeout=RPC_TIMEOUT,

@@ -66,12 +66,12 @@ class Turn:
         return result.next
 
     async def _call_tool(self, tool: PlannedTool) -> None:
-        step, summary = StepInput(self._task, tool.step), f"tool {tool.name}"
-        # A read tool gets a moment as a local activity, which spares a trip to the server. If it needs
+        step, label = StepInput(self._task, tool.step), f"tool {tool.name}"
+        # A read tool gets a moment as a local activity (`try_tool`), which spares a trip to the server. If it needs
         # longer it keeps running, and the regular activity joins it.
-        if tool.is_read and await workflow.execute_local_activity_method(Do.try_tool, step, summary=summary, **QUICK):
+        if tool.is_read and await workflow.execute_local_activity(label, step, summary=label, **QUICK):
             return
-        await workflow.execute_activity_method(Do.call_tool, step, summary=summary, **WATCHED)
+        await workflow.execute_activity_method(Do.call_tool, step, summary=label, **WATCHED)
 
     async def _finish(self, stop: StopInput | None) -> TurnResult:
         if stop:

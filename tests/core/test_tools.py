@@ -51,6 +51,14 @@ def test_a_tool_can_still_be_called_as_a_function():
     assert tool(effect="read", name="double")(lambda number: number * 2)(4) == 8
 
 
+def test_options_take_the_same_forms_when_they_are_assigned():
+    stimulus = Stimulus()
+
+    stimulus.tools, stimulus.instructions = [plain], "Be brief."
+
+    assert (list(stimulus.tools), stimulus.instructions) == (["plain"], ["Be brief."])
+
+
 def takes_a_socket(connection: socket.socket): ...
 def takes_anything(*values: int): ...
 def plain(): ...
@@ -63,6 +71,8 @@ def plain(): ...
         (lambda: tool(takes_anything), "name each parameter"),
         (lambda: tool(plain, effect="safe"), "effect must be read, idempotent or once"),
         (lambda: tool(lambda: 1), "A tool name is"),
+        (lambda: tool(plain, timeout="5"), "timeout must be a number"),
+        (lambda: Stimulus(tools=plain), "tools must be a list"),
         (lambda: tool("read"), "must be a function"),
         (lambda: Stimulus(tools=[plain, plain]), "already a tool named plain"),
         (lambda: Stimulus(temprature=1), "did you mean temperature"),
@@ -151,7 +161,7 @@ async def test_a_tool_that_takes_too_long_is_stopped(engine):
     async def hang():
         await asyncio.sleep(60)
 
-    assert "took more than 0.1 seconds" in await result_of(hang)
+    assert "took more than 0.1 s" in await result_of(hang)
 
 
 async def test_a_program_that_a_tool_runs_gets_no_secrets(engine, monkeypatch):

@@ -30,9 +30,8 @@ def load(path):
 def anonymous(value):
     """Without the names of the machine and the files on which it was recorded."""
     if isinstance(value, dict):
-        return {
-            key: anonymous(item) for key, item in value.items() if key not in ("identity", "stackTrace", "taskQueue")
-        }
+        kept = {key: anonymous(item) for key, item in value.items() if key not in ("identity", "stackTrace")}
+        return kept | ({"taskQueue": {"name": "queue"}} if "taskQueue" in kept else {})
     return [anonymous(item) for item in value] if isinstance(value, list) else value
 
 

@@ -91,6 +91,16 @@ async def test_a_broken_file_is_named_with_the_cause_and_left_as_it_is(tmp_path,
     assert (tmp_path / name).read_text() == text
 
 
+async def test_a_message_to_a_habitat_whose_config_has_just_broken_is_kept(tmp_path):
+    chat, _ = await open_chat(tmp_path, [])
+    write(tmp_path / "config.json", "{")
+
+    with pytest.raises(ConfigError, match="line 1"):
+        await chat.chat("Remember me.")
+
+    assert "Remember me." in lines(tmp_path)[0]
+
+
 async def test_a_tool_added_or_edited_between_two_turns_is_there_for_the_second(tmp_path):
     chat, model = await open_chat(tmp_path, lambda r: r.results[0] if r.results else Call("greet", {"name": "Ada"}))
     assert "no tool named" in (await chat.chat("One.")).content
@@ -186,7 +196,7 @@ async def test_the_transcript_has_every_message_and_the_session_its_meta(tmp_pat
 async def test_a_damaged_transcript_is_made_whole_by_the_next_turn(tmp_path, damage):
     chat, _ = await open_chat(tmp_path, ["One.", "Two."])
     await chat.chat("First.")
-    await (await Habitat.create(tmp_path)).close()
+    await chat._habitat.close()  # so that the first turn's delivery is over
     before, file = lines(tmp_path), tmp_path / "sessions/s/transcript.jsonl"
     if damage == "deleted":
         file.unlink()

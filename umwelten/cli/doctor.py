@@ -1,10 +1,12 @@
 """`umwelten doctor`."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import os
 import shutil
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
 
@@ -52,7 +54,8 @@ def doctor(work_dir: WorkDir = None, as_json: AsJson = False) -> None:
         "store": _store,
         "model": _model,
     }
-    findings = [asyncio.run(_run(name, check, directory)) for name, check in checks.items()]
+    with contextlib.redirect_stdout(sys.stderr):  # a tool may print as it loads
+        findings = [asyncio.run(_run(name, check, directory)) for name, check in checks.items()]
     if as_json:
         print(json.dumps([asdict(finding) for finding in findings], indent=2))
     else:

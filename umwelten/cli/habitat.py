@@ -1,6 +1,8 @@
 """`umwelten habitat`."""
 
 import asyncio
+import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -53,5 +55,6 @@ def habitat(
         await one_shot(opened, message, session, speaker)
         return True
 
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # running steps get their grace period
     if not asyncio.run(talk()):
         raise typer.Exit(1)

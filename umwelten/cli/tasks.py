@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from umwelten.channels.terminal.markdown import print_markdown
 from umwelten.channels.terminal.one_shot import reserve_stdout
 from umwelten.channels.terminal.text import dollars, harmless, spend_line
-from umwelten.channels.terminal.view import print_markdown
 from umwelten.cli.common import DEFAULT_WORK_DIR, AsJson, SessionsDir, command_group, report
 from umwelten.core.handle import TaskHandle
 from umwelten.core.host import Host, plain_host

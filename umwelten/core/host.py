@@ -88,7 +88,7 @@ class Host:
         except ConfigError as error:
             return str(error)
         if missing := [name for name in task.spec.tools if name not in equipment.tools]:
-            return f"this process has no tool {', '.join(missing)}"
+            return f"this process has no tool {', '.join(missing)}, and the Task goes on in one that has"
         self.equipped[task.id] = equipment
         return None
 
@@ -102,12 +102,13 @@ class Host:
         """Let running steps finish and give up the store. A later use opens it again."""
         if engine := loaded_engine():
             await engine.release(self)
-        if not self.executions.in_hand():
-            await in_thread(self.lease.release)
+        _open_hosts.discard(self)
         self.database.close()
 
 
-_hosts: dict[object, Host] = {}
+# A closed Host is found again for as long as something still refers to it, and is freed after that.
+_hosts: weakref.WeakValueDictionary[object, Host] = weakref.WeakValueDictionary()
+_open_hosts: set[Host] = set()
 _opening = threading.Lock()
 
 
@@ -123,7 +124,9 @@ async def shared_host(key: object, kind: type[H], make: Callable[[], H]) -> H:
             host = _hosts[key] = usable() or make()
             return host
 
-    return usable() or await in_thread(open_once)
+    host = usable() or await in_thread(open_once)
+    _open_hosts.add(host)
+    return host
 
 
 async def plain_host() -> Host:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from dataclasses import replace
 
 from umwelten.core.engine import default_engine
 from umwelten.core.events import Event
@@ -53,13 +54,22 @@ class Interaction:
 
     async def chat(self, message: str) -> ModelResponse:
         """Send a message and wait for the answer. Canceling this call cancels the turn."""
-        async with self._turn(message) as task:
+        sending = asyncio.ensure_future(self.send(message))
+        async with _canceling_with_the_caller(sending) as task:
             return await task.result()
 
     async def stream(self, message: str) -> AsyncGenerator[Event, None]:
         """Like `chat`, giving the turn's events as they happen. The last one has the response."""
-        async with self._turn(message) as task, contextlib.aclosing(task.events()) as events:
-            async for event in events:
+        sending = asyncio.ensure_future(self.send(message))
+        async with _canceling_with_the_caller(sending) as task:
+            events = task.events()
+        async with contextlib.aclosing(events):
+            while True:
+                # Not around the yield: a generator that was left behind is canceled there when its loop ends.
+                async with _canceling_with_the_caller(sending):
+                    event = await anext(events, None)
+                if event is None:
+                    return
                 yield event
 
     async def send(self, message: str, *, run_id: str | None = None) -> TaskHandle:
@@ -70,7 +80,11 @@ class Interaction:
         """
         message = checked_text(message)
         host, engine = await self._host(), await default_engine()
-        equipment = await self._equip(host)
+        equipment, refusal = Equipment(None, {}), None
+        try:
+            equipment = replace(await self._equip(host), runner=runner_for(self.model, host.environ()))
+        except ConfigError as error:
+            refusal = error
         parent = running_tool.get()
         envelope = Envelope(
             task_id=str(uuid.uuid4()),
@@ -82,23 +96,19 @@ class Interaction:
             run_id=None if run_id is None else checked_id("A run id", run_id),
             parent_task_id=parent.task_id if parent else None,
         )
-        task_id, refusal = envelope.task_id, None
-        try:
-            runner = runner_for(self.model, host.environ())
-        except ConfigError as error:
-            runner, refusal = None, error
+        task_id = envelope.task_id
         with telemetry.span("submit turn", envelope.span_attributes()):
-            spec = self._spec(runner)
+            spec = self._spec(equipment.runner)
             await host.lease.hold()
             placement = jobs.Placement(host.lease.token, engine.queue_for(host))
-            host.equipped[task_id] = Equipment(runner, equipment.tools, equipment.loops)
+            host.equipped[task_id] = equipment
             try:
                 await host.database.write(tasks.submit, envelope, spec, message, placement)
             except Exception:
                 del host.equipped[task_id]
                 raise
         if refusal:
-            # The message is kept even so, and the session goes on from it once the key is there.
+            # The message is kept even so, and the session goes on from it once the key or file is mended.
             await host.database.write(turns.stop, task_id, str(refusal))
             await deliver(host, task_id)
             raise refusal
@@ -121,16 +131,6 @@ class Interaction:
         """The session's messages as they are stored, tool calls and results included."""
         host = await self._host()
         return list(await host.database.read(host.history.load, self.id))
-
-    @contextlib.asynccontextmanager
-    async def _turn(self, message: str) -> AsyncIterator[TaskHandle]:
-        sending = asyncio.ensure_future(self.send(message))
-        try:
-            yield await asyncio.shield(sending)
-        except asyncio.CancelledError:
-            with contextlib.suppress(Exception):
-                await (await sending).cancel()
-            raise
 
     def _spec(self, runner: ModelRunner | None) -> TaskSpec:
         return TaskSpec(
@@ -161,3 +161,13 @@ class Interaction:
 
     def _habitat_name(self) -> str | None:
         return None
+
+
+@contextlib.asynccontextmanager
+async def _canceling_with_the_caller(sending: asyncio.Future[TaskHandle]) -> AsyncIterator[TaskHandle]:
+    try:
+        yield await asyncio.shield(sending)
+    except asyncio.CancelledError:
+        with contextlib.suppress(Exception):
+            await (await sending).cancel()
+        raise

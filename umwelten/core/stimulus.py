@@ -69,10 +69,22 @@ class Stimulus:
         self.frequency_penalty = frequency_penalty
         self.presence_penalty = presence_penalty
         self.model_options()
-        self.tools = {}
-        named = tools.items() if isinstance(tools, Mapping) else ((None, each) for each in tools)
-        for tool_name, function in named:
-            self.add_tool(tool(function, name=tool_name))
+        self._set_tools(tools)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An option takes the same forms when it is assigned as when it is given."""
+        if name == "tools":
+            self._set_tools(value)
+        else:
+            super().__setattr__(name, _lines(value) if name.endswith("instructions") else value)
+
+    def _set_tools(self, tools: Tools) -> None:
+        if not isinstance(tools, Iterable):
+            raise InputError("Stimulus tools must be a list of functions, or a dict of them by name")
+        named = list(tools.items()) if isinstance(tools, Mapping) else [(None, each) for each in tools]
+        super().__setattr__("tools", {})
+        for name, function in named:
+            self.add_tool(tool(function, name=name))
 
     def add_tool(self, function: Callable[..., Any]) -> None:
         """Add a tool or a plain typed function."""

@@ -45,8 +45,8 @@ class Tool(Generic[P, R]):
             raise InputError(f'A tool name is 1 to 64 letters, digits, _ or -, not "{self.name}"')
         if self.effect not in EFFECTS:
             raise InputError(f'Tool {self.name}: effect must be read, idempotent or once, not "{self.effect}"')
-        if self.timeout is not None and not self.timeout > 0:
-            raise InputError(f"Tool {self.name}: timeout must be above 0 seconds, not {self.timeout}")
+        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise InputError(f"Tool {self.name}: timeout must be a number of seconds above 0, not {self.timeout!r}")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -114,6 +114,8 @@ def tool(
     if function is None:
         return functools.partial(tool, name=name, description=description, effect=effect, timeout=timeout)
     base = function if isinstance(function, Tool) else _from_function(function, name)
+    if name in (None, base.name) and (description, effect, timeout) == (None, None, None):
+        return base
     return replace(
         base,
         name=name or base.name,

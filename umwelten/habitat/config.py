@@ -14,7 +14,7 @@ Approval = Literal["allow", "ask", "deny"]
 
 
 class HabitatConfig(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, extra="allow", frozen=True)
+    model_config = ConfigDict(alias_generator=to_camel, extra="allow", frozen=True, str_strip_whitespace=True)
 
     name: str | None = None
     default_provider: str | None = None

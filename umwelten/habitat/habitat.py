@@ -35,6 +35,7 @@ class Habitat:
 
     def __init__(self, host: HabitatHost, provider: str | None, model: Model | None) -> None:
         self._host = host
+        host.openers.add(self)
         self._flags = Wish("the command", provider, model if isinstance(model, str) else None)
         self._model: Model | None = None if isinstance(model, str) else model
 
@@ -99,8 +100,10 @@ class Habitat:
 
     async def close(self) -> None:
         """Let running steps finish, and leave unfinished Tasks to the next process. Exit does this too."""
-        self._host.adopts_all = False
-        await self._host.close()
+        self._host.openers.discard(self)
+        if not self._host.openers:
+            self._host.adopts_all = False
+            await self._host.close()
 
     def _stimulus(self, *, small: bool) -> Stimulus:
         directory = self._host.directory
@@ -132,6 +135,7 @@ class _HabitatInteraction(Interaction):
         self._habitat = habitat
         self._channel = channel
         self._loaded = Stimulus()
+        self._name = habitat.name
 
     async def refresh(self) -> None:
         """Apply what has changed in the folder since the last look, and keep what the caller has changed."""
@@ -143,7 +147,7 @@ class _HabitatInteraction(Interaction):
             if value != getattr(self._loaded, option):
                 setattr(self.stimulus, option, copy.copy(value))
         self.stimulus.tools = {name: tool for name, tool in fresh.tools.items() if name not in removed} | own
-        self._loaded = fresh
+        self._loaded, self._name = fresh, self._habitat.name
 
     async def _host(self) -> Host:
         return self._habitat._host
@@ -153,4 +157,4 @@ class _HabitatInteraction(Interaction):
         return [name for name, tool in self.stimulus.tools.items() if tool is not self._loaded.tools.get(name)]
 
     def _habitat_name(self) -> str | None:
-        return self._habitat.name
+        return self._name

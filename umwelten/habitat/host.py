@@ -4,6 +4,7 @@ import functools
 import logging
 import re
 import secrets
+import weakref
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import lock_file, read_config_text, write_atomically
 from umwelten.infra.settings import settings
+from umwelten.infra.threads import in_thread
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,8 @@ class HabitatHost(Host):
         super().__init__(_open_store(directory))
         self.directory = directory
         self.folder_tools = FolderTools()
+        self.openers: weakref.WeakSet[object] = weakref.WeakSet()
+        """The Habitat objects that share this Host and have not been closed."""
         self._built_in = [current_time, *file_tools(directory)]
 
     @classmethod
@@ -55,7 +59,7 @@ class HabitatHost(Host):
 
     async def copy_out(self, task_id: str) -> None:
         try:
-            await self.database.read(copy_session, self.directory.sessions, task_id)
+            await in_thread(lambda: copy_session(self.database, self.directory.sessions, task_id))
         except OSError as error:
             log.warning("The transcript was not updated (%s). The store has every message.", error)
 

@@ -1,6 +1,5 @@
 """sessions/ID/: an appended copy of a session's messages, which is rebuilt from the store if it is deleted."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -18,8 +17,9 @@ from umwelten.core.store.reports import moment
 from umwelten.core.store.rows import SESSIONS, TASKS
 from umwelten.core.store.tables import MessageRow, TaskRow
 from umwelten.habitat.config import read_json_object
+from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError
-from umwelten.infra.files import write_atomically
+from umwelten.infra.files import lock_file, write_atomically
 
 BLOCK_BYTES = 2**16
 MAX_FOLDER_BYTES = 200
@@ -35,13 +35,13 @@ def session_folder(sessions: Path, session_id: str) -> Path:
     return sessions / name
 
 
-def copy_session(tx: Connection, sessions: Path, task_id: str) -> None:
+def copy_session(database: Database, sessions: Path, task_id: str) -> None:
     """Append the messages that the transcript lacks. Its last line says how far it has got."""
-    task = TASKS.get(tx, task_id)
+    with database.transaction("read") as tx:
+        task = TASKS.get(tx, task_id)
     folder = session_folder(sessions, task.session_id)
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "transcript.jsonl").open("a+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    # The lock comes before the transaction, so that the store we see has whatever the last writer copied.
+    with lock_file(folder / "transcript.jsonl") as file, database.transaction("read") as tx:
         last_id = _last_id(file)
         copied = history.position_of(tx, task.session_id, last_id) if last_id else None
         rows = history.rows_from(tx, task.session_id, 0 if copied is None else copied + 1)

@@ -27,6 +27,10 @@ class DatabaseError(ServiceError):
     """The database refused or failed. The message has the cause but none of the statement's values."""
 
 
+class _Deadlock(DatabaseError):
+    """PostgreSQL undid this transaction so that another could go on. It only has to be run again."""
+
+
 class Database:
     def __init__(self, engine: Engine, name: str, schema: str | None = None) -> None:
         self.name = name
@@ -81,8 +85,10 @@ class Database:
                     _begin_sqlite(tx, mode)
                 yield tx
         except (exc.DBAPIError, sqlite3.Error) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise DatabaseError(f"The store at {self.name} failed: {one_line(cause, 200)}") from None
+            original = getattr(error, "orig", error)
+            cause = str(original).partition("\n")[0]
+            kind = _Deadlock if getattr(original, "sqlstate", None) == "40P01" else DatabaseError
+            raise kind(f"The store at {self.name} failed: {one_line(cause, 200)}") from None
 
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run("read", lambda tx: work(tx, *args, **kwargs))
@@ -97,8 +103,9 @@ class Database:
 
     async def _run(self, mode: Mode, work: Callable[[Connection], T]) -> T:
         def transact() -> T:
-            with self.transaction(mode) as tx:
-                return work(tx)
+            while True:
+                with contextlib.suppress(_Deadlock), self.transaction(mode) as tx:
+                    return work(tx)
 
         return await asyncio.wrap_future(self._threads.submit(transact))
 

@@ -65,7 +65,7 @@ def write_atomically(path: Path, text: str, *, replace: bool = True) -> None:
 def lock_file(path: Path, *, shared: bool = False) -> IO[bytes]:
     """Wait for a lock that lasts until the file is closed or the process dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("ab")
+    file = path.open("a+b")
     fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
     return file
 

@@ -9,7 +9,7 @@ import signal
 import socket
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -35,6 +35,9 @@ class ProcessId:
 
     def __str__(self) -> str:
         return f"{self.machine}:{self.pid}:{self.started}"
+
+    def here(self) -> Self:
+        return replace(self, machine=_machine())
 
     def condition(self) -> Condition:
         """What this machine can tell about the process."""

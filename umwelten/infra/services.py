@@ -149,6 +149,7 @@ def recorded_process(folder: Path, role: str) -> ProcessId | None:
         process = ProcessId.parse((folder / f"{role}.process").read_text())
     except (OSError, ValueError):
         return None
+    process = process.here()  # the lock files make it this machine's, though a laptop's name may have changed
     return process if process.condition() in ("running", "paused") else None
 
 

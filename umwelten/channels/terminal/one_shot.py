@@ -7,8 +7,9 @@ from typing import TextIO
 
 from rich.console import Console
 
+from umwelten.channels.terminal.markdown import print_markdown
 from umwelten.channels.terminal.turns import finish_adopted, follow
-from umwelten.channels.terminal.view import print_footer, print_markdown
+from umwelten.channels.terminal.view import print_footer
 from umwelten.core.errors import TaskCanceled
 from umwelten.core.handle import TaskHandle
 from umwelten.habitat.habitat import Habitat

@@ -1,6 +1,5 @@
 """A conversation in the terminal."""
 
-import contextlib
 import re
 import sys
 from collections.abc import AsyncIterator
@@ -45,11 +44,12 @@ class Repl:
             self._say(f"{self._habitat.name} · {chat.model} · session {chat.id}", "bold")
             self._say("Ctrl-C cancels a turn, Alt-Enter starts a new line, /help lists commands.")
         async for line in _typed_lines() if is_typed else _piped_lines():
-            if line in ("/exit", "/quit"):
+            command = _command_in(line)
+            if command in ("/exit", "/quit"):
                 break
             chat = await self._open()
             try:
-                await (self._command(chat, line) if re.fullmatch(r"/[a-z]+", line) else self._turn(chat, line))
+                await (self._command(chat, command) if command else self._turn(chat, line))
             except TaskCanceled:
                 self._say("Canceled.", "yellow")
                 if not is_typed:
@@ -89,11 +89,19 @@ class Repl:
                 self._say(f"{name:<10}{meaning}", "none")
 
     async def _finish_adopted(self) -> None:
-        with contextlib.suppress(TaskCanceled):
+        try:
             await finish_adopted(await self._habitat.resume(), self._console)
+        except TaskCanceled as error:
+            self._say(f"{error}.", "yellow")
 
     def _say(self, line: str, style: str = "dim") -> None:
         self._console.print(Text(harmless(line), style), soft_wrap=True)
+
+
+def _command_in(line: str) -> str | None:
+    """`/tmp is full` is a message, and `/tols` a mistyped command."""
+    first = line.split()[0].lower()
+    return first if first in (*COMMANDS, "/quit") or re.fullmatch(r"/[A-Za-z]+", line) else None
 
 
 async def _typed_lines() -> AsyncIterator[str]:

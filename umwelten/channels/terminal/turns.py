@@ -8,8 +8,9 @@ from collections.abc import Awaitable, Iterator
 from rich.console import Console
 from rich.text import Text
 
+from umwelten.channels.terminal.markdown import print_markdown
 from umwelten.channels.terminal.text import harmless
-from umwelten.channels.terminal.view import TurnView, print_markdown
+from umwelten.channels.terminal.view import TurnView
 from umwelten.core.errors import TaskFailed
 from umwelten.core.handle import TaskHandle
 from umwelten.core.response import ModelResponse
@@ -20,13 +21,16 @@ async def follow(starting: TaskHandle | Awaitable[TaskHandle], console: Console,
     with _interrupts() as interrupted:
         task = starting if isinstance(starting, TaskHandle) else await starting
 
+        view = TurnView(console, show_text=show_text)
+
         async def cancel_on_interrupt() -> None:
             await interrupted.wait()
+            view.stopping()
             await task.cancel()
 
         canceling = asyncio.create_task(cancel_on_interrupt())
         try:
-            with TurnView(console, show_text=show_text) as view:
+            with view:
                 async for event in task.events():
                     view.show(event)
         finally:

@@ -1,14 +1,15 @@
 """Showing a turn's events as they come."""
 
+import asyncio
 import re
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.markdown import Markdown
 from rich.spinner import Spinner
 from rich.text import Text
 
+from umwelten.channels.terminal.markdown import last_screenful, print_markdown
 from umwelten.channels.terminal.text import harmless, spend_line
 from umwelten.core.events import (
     AnswerEvent,
@@ -24,6 +25,7 @@ from umwelten.core.response import ModelResponse
 from umwelten.infra.errors import one_line
 
 LINE_CHARS = 160
+REDRAW_SECONDS = 0.08
 _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})(.*)$")
 _CUT_SHORT = {
     "length": "The answer was cut off at the model's output limit.",
@@ -46,16 +48,26 @@ class TurnView:
         self._has_printed = False
         self._activity = "waiting for the model"
         self._spinner = Spinner("dots", style="dim")
-        self._live = Live(console=console, get_renderable=self._draft, transient=True, refresh_per_second=12)
+        self._live = Live(console=console, get_renderable=self._draft, transient=True, auto_refresh=False)
 
     def __enter__(self) -> Self:
         if self._console.is_interactive:
             self._live.start()
+            self._redraw()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._print_text(len(self._unprinted))
         self._live.stop()
+
+    def stopping(self) -> None:
+        self._activity = "stopping"
+
+    def _redraw(self) -> None:
+        """From the event loop. Rich's own thread would race with printing, and erase finished lines."""
+        if self._live.is_started:
+            self._live.refresh()
+            asyncio.get_running_loop().call_later(REDRAW_SECONDS, self._redraw)
 
     def show(self, event: Event) -> None:
         match event:
@@ -101,22 +113,15 @@ class TurnView:
         self._spinner.update(text=Text(one_line(harmless(self._activity), LINE_CHARS), "dim"))
         if not self._unprinted.strip():
             return self._spinner
-        return Group(*([""] if self._has_printed else []), Markdown(harmless(self._unprinted)))
-
-
-def print_markdown(console: Console, text: str) -> None:
-    """Rendered on a terminal. A pipe gets the text as it is."""
-    if console.is_terminal:
-        console.print(Markdown(harmless(text), hyperlinks=False))
-    else:
-        console.file.write(text if text.endswith("\n") else f"{text}\n")
-        console.file.flush()
+        return Group(*([""] if self._has_printed else []), last_screenful(self._console, self._unprinted))
 
 
 def print_footer(console: Console, response: ModelResponse, *, with_spend: bool) -> None:
     about = response.metadata
     if about.finish_reason in _CUT_SHORT:
         console.print(Text(_CUT_SHORT[about.finish_reason], "yellow"), soft_wrap=True)
+    elif not response.content.strip():
+        console.print(Text("The model's answer was empty.", "yellow"))
     if with_spend:
         seconds = (about.end_time - about.start_time).total_seconds()
         console.print(Text(f"{spend_line(about.token_usage, about.cost)} · {seconds:.1f} s", "dim"), soft_wrap=True)

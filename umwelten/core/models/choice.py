@@ -66,7 +66,7 @@ def _from_wishes(wishes: Sequence[Wish], environ: Mapping[str, str]) -> Choice |
             find_provider(ModelDetails.parse(str(first.model)).provider)  # says that it is unknown
         raise ConfigError(f'The model "{first.model}" from {first.source} has no provider; write it as provider:name')
     provider = find_provider(named)
-    fitting = (wish.model for wish in wishes if (wish.provider or named).lower() == provider.name)
+    fitting = (wish.model for wish in wishes if (wish.provider or named).strip().lower() == provider.name)
     name = next(filter(None, fitting), provider.default_model)
     if name is None and provider.local:
         name = _running_model(provider, environ, insist=True)

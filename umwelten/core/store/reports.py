@@ -101,6 +101,7 @@ def _waiting_for(tx: Connection, task: TaskRow) -> str | None:
         return "a person to name it with `umwelten tasks wait` or `cancel`, because this store was copied or moved"
     if not owners.is_alive(tx, job.owner):
         tools = f" and the tools {', '.join(task.spec.tools)}" if task.spec.tools else ""
-        return f"a process with the model {task.spec.model}{tools}"
+        way = "`umwelten habitat` or `umwelten worker`" if task.habitat else "the program that started it"
+        return f"a process with the model {task.spec.model}{tools}, such as {way}"
     ahead = tasks.ahead_of(tx, task)
     return f"Task {ahead[0]}, which is ahead of it in the session" if ahead else None

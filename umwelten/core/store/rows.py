@@ -44,7 +44,7 @@ class Rows(Generic[R]):
     def insert_if_new(self, tx: Connection, **values: object) -> None:
         tx.execute(self._insert_new[is_postgresql(tx)], values)
 
-    def update(self, tx: Connection, *key: object, **values: object) -> bool:
+    def update(self, tx: Connection, /, *key: object, **values: object) -> bool:
         return tx.execute(self._update, self._key(key) | values).rowcount > 0
 
     def _key(self, key: Sequence[object]) -> dict[str, object]:

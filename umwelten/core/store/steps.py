@@ -94,6 +94,8 @@ def claim(
     if task.cancel_requested:
         return "settled"
     if step.kind == "model":
+        if unfinished(tx, task_id)[0].number != number:  # a power cut undid a result that Temporal had heard of
+            return "settled"
         history.join_inbox(tx, task)
     attempt = step.attempts + 1
     running = {"state": "running", "owner": owner, "attempts": attempt, "effect": effect}
@@ -111,6 +113,12 @@ def lock_if_held(tx: Connection, held: Claim) -> tuple[TaskRow, StepRow] | None:
 def confirm(tx: Connection, held: Claim) -> bool:
     """Write a claim again, to be synced: one that a power cut could undo would let a `once` tool run twice."""
     return bool(lock_if_held(tx, held)) and STEPS.update(tx, held.task.id, held.step.number, started_at=time.time())
+
+
+def abandon(tx: Connection, held: Claim) -> None:
+    """Leave an attempt as a crash would have, so that nobody waits for it."""
+    if lock_if_held(tx, held):
+        STEPS.update(tx, held.task.id, held.step.number, owner=None)
 
 
 def must_stop(tx: Connection, claims: Sequence[Claim]) -> list[bool]:

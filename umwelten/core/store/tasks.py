@@ -42,9 +42,9 @@ def submit(tx: Connection, envelope: Envelope, spec: TaskSpec, prompt: str, plac
     """Accept a message. From this commit on, any process can finish its Task."""
     now, session_id, task_id = time.time(), envelope.session_id, envelope.task_id
     SESSIONS.insert_if_new(tx, id=session_id, channel=envelope.channel, created_at=now)
+    if envelope.parent_task_id:
+        _lock_family_ties(tx)
     if is_postgresql(tx):
-        if envelope.parent_task_id:  # two sessions could each close half of a cycle
-            tx.execute(STORE.table.select().with_for_update())
         tx.execute(_LOCK.where(SESSIONS.c.id == session_id))
     parent = TASKS.find(tx, envelope.parent_task_id) if envelope.parent_task_id else None
     if parent and _waits_for(tx, queue_of(tx, session_id), parent.id):
@@ -93,6 +93,7 @@ def steer(tx: Connection, task_id: str, text: str) -> bool:
 
 def request_cancel(tx: Connection, task_id: str) -> list[str]:
     """Flag a Task and all that descends from it, and name those that were unfinished."""
+    _lock_family_ties(tx)
     task = lock(tx, task_id)
     if task.state not in OPEN_STATES:
         return []
@@ -114,6 +115,12 @@ def end(
         history.join_inbox(tx, task)
     TASKS.update(tx, task.id, state=state, error=error, finish_reason=finish_reason, ended_at=time.time())
     event_log.append(tx, task.id, [StatusEvent(state=state, detail=error)])
+
+
+def _lock_family_ties(tx: Connection) -> None:
+    """One at a time, or a new child could slip past a cancel, and two could each close half of a cycle."""
+    if is_postgresql(tx):
+        tx.execute(STORE.table.select().with_for_update())
 
 
 def _children(tx: Connection, task_id: str) -> Sequence[TaskRow]:

@@ -105,7 +105,7 @@ class Executions:
         try:
             while True:
                 if not self.accepting:
-                    raise Draining
+                    raise Interrupted
                 claim = await self._database.jot(steps.claim, *step.key, self._owner, step.unsafe)
                 if claim == "settled":
                     return None
@@ -117,7 +117,11 @@ class Executions:
             execution.claim = claim
             if self._watcher is None or self._watcher.done():
                 self._watcher = _detached(self._watch())
-            return await step.perform(claim, execution.stop)
+            try:
+                return await step.perform(claim, execution.stop)
+            except Exception:
+                await self.commit(steps.abandon, claim)
+                raise
         finally:
             del self._running[step.key]
             self._feed.publish(step.task_id)
@@ -133,8 +137,8 @@ class Executions:
                         execution.stop.set_result(None)
 
 
-class Draining(Exception):
-    """This process is leaving and takes no new step."""
+class Interrupted(Exception):
+    """The step cannot be done here and now, as when the process is leaving. It is to be tried again."""
 
 
 def _detached(work: Any) -> asyncio.Task[Any]:

@@ -18,7 +18,7 @@ from umwelten.core.store import steps, tasks, turns
 from umwelten.core.store.steps import Claim
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool
-from umwelten.core.turn.executions import Step
+from umwelten.core.turn.executions import Interrupted, Step
 from umwelten.core.turn.invocation import Invocation
 from umwelten.core.turn.read_more import read_more_tool
 from umwelten.infra import telemetry
@@ -55,6 +55,8 @@ async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio
     with telemetry.span(f"execute_tool {name}", attributes, task.spec.traceparent) as span:
         try:
             result = await _run(host, equipment, claim, stop)
+        except Interrupted:
+            raise
         except Exception as error:
             result = _failure(error)
         if result.is_error:
@@ -82,9 +84,11 @@ async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fut
     await asyncio.wait(endings, timeout=tool.timeout, return_when=asyncio.FIRST_COMPLETED)
     if invocation.outcome.done():
         value, error = invocation.outcome.result()
+        if isinstance(error, asyncio.CancelledError):  # not by us: the caller's event loop is ending
+            raise Interrupted
         return _failure(error) if error else _success(value)
 
-    why = "its turn was canceled" if stop.done() else f"it took more than {tool.timeout:g} seconds"
+    why = "its turn was canceled" if stop.done() else f"it took more than {tool.timeout:g} s"
     canceled.set()
     for process in processes:
         process.end_group()
@@ -121,8 +125,6 @@ def _success(value: object) -> _Result:
 def _failure(error: BaseException) -> _Result:
     if isinstance(error, ToolError):
         return _Result(str(error))
-    if isinstance(error, asyncio.CancelledError):
-        return _Result(steps.OUTCOME_UNKNOWN)
     log.debug("A tool raised", exc_info=error)
     return _Result(f"{type(error).__name__}: {error}")
 

@@ -37,8 +37,9 @@ def _zone(name: str) -> tzinfo | None:
         return fixed_offset(size if offset[1] == "+" else -size)
     if found := _zones().get(wanted) or _zones().get(wanted.rpartition("/")[2]):
         return zoneinfo.ZoneInfo(found)
-    close = {_zones()[each] for each in difflib.get_close_matches(wanted, _zones())}
-    raise ToolError(f'Unknown time zone "{name}". Use a name such as {", ".join(sorted(close)) or "Europe/Paris"}.')
+    close = difflib.get_close_matches(wanted, _zones(), n=1, cutoff=0.8)
+    hint = f"Did you mean {_zones()[close[0]]}?" if close else "Use its IANA name, in the form Area/City."
+    raise ToolError(f'Unknown time zone "{name}". {hint}')
 
 
 @functools.cache

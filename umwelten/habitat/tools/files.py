@@ -43,7 +43,7 @@ def file_tools(directory: WorkDirectory) -> list[AnyTool]:
                 raise ToolError(f"{path} is not a file")
             target.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(target, content)
-        return f"Wrote {len(content)} characters to {path}."
+        return f"Wrote {path}."
 
     @tool(effect="read")
     def list_directory(path: str = ".") -> str:
