@@ -12,6 +12,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from umwelten.core.host import Host
+from umwelten.core.models.direct import close_connections
 from umwelten.core.store import tasks
 from umwelten.core.store.rows import JOBS
 from umwelten.infra import temporal_client
@@ -166,6 +167,8 @@ class TemporalEngine:
         await asyncio.gather(*(worker.stop() for worker in leaving))
         for host in [] if everything else hosts:  # at exit, the end of the process says enough
             await self._let_go(host)
+        if everything:
+            await close_connections()
 
     async def _let_go(self, host: Host) -> None:
         """Give up the lease once no step is running under it, unless the host is in use again by then."""

@@ -216,6 +216,15 @@ async def test_a_model_that_goes_silent_is_given_up_on(talk, monkeypatch):
     await eventually(lambda: len(requests) == 2)
 
 
+async def test_events_with_crlf_comments_several_lines_and_no_last_blank_line_are_understood(monkeypatch):
+    body = b': ping\r\n\r\nevent: x\r\ndata:{"choices":\r\n'
+    body += b'data: [{"delta": {"content": "a\xe2\x80\xa8b"}}]}\r\n\r\ndata: [DONE]'
+    with stand_in(lambda _: Response(body, headers={"content-type": "text/event-stream; charset=utf-8"})) as (url, _):
+        monkeypatch.setenv("VLLM_BASE_URL", url)
+
+        assert (await Interaction("vllm:model").chat("Hi.")).content == "a\u2028b"
+
+
 async def test_a_server_that_ignores_streaming_is_understood(monkeypatch):
     whole = {"choices": [{"message": {"content": "All at once."}}], "usage": {"prompt_tokens": 3, "cost": 0.25}}
     with stand_in(lambda _: Response(whole)) as (url, _):

@@ -1,4 +1,4 @@
-"""Transactions on SQLite or PostgreSQL, run on threads so that no event loop waits for a disk."""
+"""Transactions on SQLite or PostgreSQL, run so that no event loop waits for a lock, a sync or the network."""
 
 import asyncio
 import contextlib
@@ -13,6 +13,7 @@ from typing import Concatenate, Literal, ParamSpec, Self, TypeVar, cast
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
 
 from umwelten.infra.errors import ConfigError, ServiceError, one_line
+from umwelten.infra.threads import on_background_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,8 +28,8 @@ class DatabaseError(ServiceError):
     """The database refused or failed. The message has the cause but none of the statement's values."""
 
 
-class _Deadlock(DatabaseError):
-    """PostgreSQL undid this transaction so that another could go on. It only has to be run again."""
+class _TryAgain(DatabaseError):
+    """Another transaction was in the way, and this one has changed nothing."""
 
 
 class Database:
@@ -38,7 +39,7 @@ class Database:
         self._engine = engine
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="umwelten-database")
         # SQLite has one writer. Queueing for it here is fair and prompt; its own busy handler sleeps.
-        self._writer = contextlib.nullcontext() if schema else threading.Lock()
+        self._writer = None if schema else threading.Lock()
 
     @classmethod
     def sqlite(cls, path: Path) -> Self:
@@ -48,6 +49,7 @@ class Database:
             URL.create("sqlite", database=str(path)),
             connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
             pool_size=THREADS,
+            max_overflow=-1,
             pool_use_lifo=True,  # a connection loses its page cache whenever another one writes
             hide_parameters=True,
         )
@@ -77,18 +79,26 @@ class Database:
         return cls(engine, str(parsed.set(query={})), schema)
 
     @contextlib.contextmanager
-    def transaction(self, mode: Mode) -> Iterator[Connection]:
+    def transaction(self, mode: Mode, *, wait: bool = True) -> Iterator[Connection]:
         """A blocking transaction that commits unless its body raises."""
+        writer = None if mode == "read" else self._writer
+        if writer and not writer.acquire(blocking=wait):
+            raise _TryAgain
         try:
-            with contextlib.nullcontext() if mode == "read" else self._writer, self._engine.begin() as tx:
+            with self._engine.begin() as tx:
                 if self.schema is None:
-                    _begin_sqlite(tx, mode)
+                    _begin_sqlite(tx, mode, wait)
                 yield tx
         except (exc.DBAPIError, sqlite3.Error) as error:
             original = getattr(error, "orig", error)
             cause = str(original).partition("\n")[0]
-            kind = _Deadlock if getattr(original, "sqlstate", None) == "40P01" else DatabaseError
+            is_deadlock = getattr(original, "sqlstate", None) == "40P01"
+            is_busy = not wait and getattr(original, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+            kind = _TryAgain if is_deadlock or is_busy else DatabaseError
             raise kind(f"The store at {self.name} failed: {one_line(cause, 200)}") from None
+        finally:
+            if writer:
+                writer.release()
 
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run("read", lambda tx: work(tx, *args, **kwargs))
@@ -104,9 +114,13 @@ class Database:
     async def _run(self, mode: Mode, work: Callable[[Connection], T]) -> T:
         def transact() -> T:
             while True:
-                with contextlib.suppress(_Deadlock), self.transaction(mode) as tx:
+                with contextlib.suppress(_TryAgain), self.transaction(mode) as tx:
                     return work(tx)
 
+        # Without a sync, a local transaction takes less time than handing it to a thread and back.
+        if self.schema is None and mode != "write" and on_background_loop():
+            with contextlib.suppress(_TryAgain), self.transaction(mode, wait=False) as tx:
+                return work(tx)
         return await asyncio.wrap_future(self._threads.submit(transact))
 
     def close(self) -> None:
@@ -125,8 +139,9 @@ def database_time(tx: Connection) -> float:
     return time.time()
 
 
-def _begin_sqlite(tx: Connection, mode: Mode) -> None:
+def _begin_sqlite(tx: Connection, mode: Mode, wait: bool) -> None:
     connection = cast("sqlite3.Connection", tx.connection.driver_connection)
+    connection.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000 if wait else 0}")
     if mode == "read":
         connection.execute("BEGIN")
     else:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+import uvloop
+
 T = TypeVar("T")
 
 
@@ -29,12 +31,21 @@ def start_thread(work: Callable[[], T]) -> Future[T]:
     return future
 
 
+class _LoopThread(threading.Thread):
+    pass
+
+
+def on_background_loop() -> bool:
+    """Whether this code runs on a loop of ours rather than on the program's."""
+    return isinstance(threading.current_thread(), _LoopThread)
+
+
 class BackgroundLoop:
     """An event loop on a thread of its own, which no other code can block."""
 
     def __init__(self, name: str) -> None:
-        self.loop = asyncio.new_event_loop()
-        threading.Thread(target=self.loop.run_forever, name=name, daemon=True).start()
+        self.loop: asyncio.AbstractEventLoop = uvloop.new_event_loop()
+        _LoopThread(target=self.loop.run_forever, name=name, daemon=True).start()
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Run `work` there, free of the caller's context variables."""

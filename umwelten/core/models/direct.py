@@ -1,12 +1,15 @@
 """The direct path: an OpenAI-compatible endpoint, called without importing litellm."""
 
 import asyncio
+import functools
 import json
-import weakref
-from collections.abc import AsyncGenerator
+import ssl
+import urllib.request
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 from urllib.parse import urlsplit
 
+import aiohttp
 import httpx2
 import pydantic_core
 
@@ -20,8 +23,7 @@ from umwelten.infra.settings import settings
 
 CONNECT_SECONDS = 10
 
-_clients: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, dict[bool, httpx2.AsyncClient]]
-_clients = weakref.WeakKeyDictionary()
+_sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
 
 
 class DirectRunner(Endpoint):
@@ -35,54 +37,90 @@ class DirectRunner(Endpoint):
         parts = urlsplit(str(self.url))
         url = parts._replace(path=f"{parts.path}/chat/completions").geturl()
         headers = {"content-type": "application/json"}
-        if self.key:
+        if self.key and not parts.username:
             headers["authorization"] = f"Bearer {self.key}"
         silence = settings().model_timeout_seconds
         try:
-            async with _client(url).stream(
-                "POST",
+            async with _session().post(
                 url,
-                content=pydantic_core.to_json(self.body(request)),
+                data=pydantic_core.to_json(self.body(request)),
                 headers=headers,
-                timeout=httpx2.Timeout(silence, connect=CONNECT_SECONDS),
+                timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence),
+                allow_redirects=False,
+                **_route_to(url),
             ) as response:
-                if not response.is_success:
-                    await response.aread()
-                    raise ProviderError(provider_message(response.text), response.status_code, response.headers)
-                if "text/event-stream" not in response.headers.get("content-type", ""):
-                    yield _parse(await response.aread())
+                if response.status >= 300:
+                    message = provider_message(await response.text(errors="replace"))
+                    raise ProviderError(message, response.status, response.headers)
+                if response.content_type != "text/event-stream":
+                    yield _parse(await response.read())
                     yield _FINISHED
                     return
-                async for event in httpx2.EventSource(response, max_event_size=MAX_MESSAGE_CHARS * 4):
-                    if event.data.strip() == "[DONE]":
-                        yield _FINISHED
-                    elif event.data.strip():
-                        yield _parse(event.data)
-        except httpx2.ConnectError as error:
-            raise ProviderError(f"could not connect ({one_line(error, 120)})") from None
-        except httpx2.ReadTimeout:
+                async for data in _event_data(response.content):
+                    yield _FINISHED if data == b"[DONE]" else _parse(data)
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            cause = getattr(error, "os_error", "timed out")
+            raise ProviderError(f"could not connect ({one_line(cause, 120)})") from None
+        except TimeoutError:
             raise ProviderError(f"nothing came for {silence:g} seconds") from None
-        except httpx2.HTTPError as error:
-            raise ProviderError(f"the connection broke ({one_line(error, 120) or type(error).__name__})") from None
+        except aiohttp.ClientError as error:
+            raise ProviderError(f"the connection broke ({type(error).__name__})") from None
 
 
 # Some servers end a whole reply without ever giving a finish reason.
 _FINISHED: Chunk = {"choices": [{"finish_reason": "stop"}]}
 
 
-def _parse(data: str | bytes) -> Chunk:
+def _parse(data: bytes) -> Chunk:
     try:
         chunk: Chunk = json.loads(data)
     except ValueError:
-        raise ProviderError(f"it sent something that is not JSON: {one_line(repr(data[:80]))}") from None
+        raise ProviderError(
+            f"it sent something that is not JSON: {one_line(data[:80].decode(errors='replace'))}"
+        ) from None
     return chunk
 
 
-def _client(url: str) -> httpx2.AsyncClient:
-    """A client that keeps connections open between steps. A proxy is never used for this machine."""
-    clients = _clients.setdefault(asyncio.get_running_loop(), {})
-    remote = not is_loopback(url)
-    if remote not in clients:
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4)
-        clients[remote] = httpx2.AsyncClient(limits=limits, trust_env=remote)
-    return clients[remote]
+async def _event_data(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """The data of each server-sent event. Comments and other fields say nothing that we need."""
+    lines: list[bytes] = []
+    rest = b""
+    async for piece in stream.iter_any():
+        *whole, rest = (rest + piece).split(b"\n")
+        if len(rest) > MAX_MESSAGE_CHARS:
+            raise ProviderError("it sent a line that is longer than any reply may be", 413)
+        for line in whole:
+            if line.startswith(b"data:"):
+                lines.append(line[5:].strip())
+            elif not line.strip() and (data := b"\n".join(lines)):
+                lines = []
+                yield data
+    if last := b"\n".join([*lines, rest[5:] if rest.startswith(b"data:") else b""]).strip():
+        yield last  # some servers leave out the final blank line
+
+
+def _session() -> aiohttp.ClientSession:
+    """Keeps connections open between steps, for less time than servers commonly do."""
+    loop = asyncio.get_running_loop()
+    if loop not in _sessions:
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
+        _sessions[loop] = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+    return _sessions[loop]
+
+
+async def close_connections() -> None:
+    if session := _sessions.pop(asyncio.get_running_loop(), None):
+        await session.close()
+
+
+def _route_to(url: str) -> dict[str, Any]:
+    """The system's certificates and proxy. A proxy is never used for this machine."""
+    parts = urlsplit(url)
+    direct = is_loopback(url) or urllib.request.proxy_bypass(parts.hostname or "")
+    proxy = None if direct else urllib.request.getproxies().get(parts.scheme)
+    return {"proxy": proxy, "ssl": _certificates() if parts.scheme == "https" else True}
+
+
+@functools.cache
+def _certificates() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
