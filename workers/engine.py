@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 logging.getLogger("temporalio").addHandler(logging.NullHandler())
 
 OUTAGE_NOTICE_SECONDS = 15
-DELIVERY_SECONDS = 3
+DELIVERY_SECONDS = 5
 _REFUSALS = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.INVALID_ARGUMENT)
 
 

@@ -27,7 +27,10 @@ def start_thread(work: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    try:
+        threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    except RuntimeError:  # early Python 3.12 starts no thread during exit, when a transcript may still be due
+        run()
     return future
 
 
