@@ -1,4 +1,4 @@
-"""Everything that passes through Temporal for a turn. Running workflows hold these: add fields only with defaults."""
+"""Everything that passes through Temporal. Running workflows hold these: add fields only with defaults."""
 
 from dataclasses import dataclass
 
@@ -22,6 +22,13 @@ class TurnInput:
 class TaskInput:
     store: str
     task_id: str
+
+
+@dataclass(frozen=True)
+class DialogueInput:
+    store: str
+    dialogue_id: str
+    moves_per_run: int
 
 
 @dataclass(frozen=True)

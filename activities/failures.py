@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -9,6 +10,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
+from umwelten.core.host import Host
 from umwelten.core.turn.executions import Interrupted
 from umwelten.core.turn.model_step import ModelFailed
 from umwelten.infra.database import DatabaseError
@@ -18,6 +20,12 @@ log = logging.getLogger(__name__)
 
 class UnknownStore(Exception):
     """The Task's store is not open in this process any more."""
+
+
+def host_of(hosts: Mapping[str, Host], store: str) -> Host:
+    if store not in hosts:
+        raise UnknownStore
+    return hosts[store]
 
 
 class FailureFilter(Interceptor):

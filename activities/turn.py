@@ -18,7 +18,7 @@ from umwelten.activities.contracts import (
     TaskInput,
     TurnResult,
 )
-from umwelten.activities.failures import UnknownStore
+from umwelten.activities.failures import host_of
 from umwelten.activities.policies import HEARTBEAT_SECONDS
 from umwelten.core.host import Host
 from umwelten.core.plan import Plan
@@ -79,9 +79,9 @@ class TurnActivities:
     @activity.defn
     async def deliver(self, task: TaskInput) -> TurnResult:
         delivered = await delivery.deliver(self._host(task), task.task_id)
-        if delivered.next_workflow_id:
+        for workflow_id in delivered.waiters:
             with contextlib.suppress(RPCError):  # it has not started yet, or the reconciler will tell it
-                waiter = activity.client().get_workflow_handle(delivered.next_workflow_id)
+                waiter = activity.client().get_workflow_handle(workflow_id)
                 await waiter.signal(LOOK, rpc_timeout=RPC_TIMEOUT)
         return TurnResult(delivered.state, delivered.steps, _spent(delivered.spend))
 
@@ -92,9 +92,7 @@ class TurnActivities:
             await head_start(host, task_id, plan)
 
     def _host(self, task: TaskInput) -> Host:
-        if task.store not in self._hosts:
-            raise UnknownStore
-        return self._hosts[task.store]
+        return host_of(self._hosts, task.store)
 
 
 async def _heartbeating(work: Awaitable[T]) -> T:

@@ -8,9 +8,28 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from umwelten.core.errors import TaskCanceled, TaskError, TaskFailed, ToolError
+    from umwelten.core.attachments import attachment
+    from umwelten.core.blocking import run_sync
+    from umwelten.core.budget import Budget
+    from umwelten.core.compaction import Segment, Summarise, compaction_strategy
+    from umwelten.core.dialogue.dialogue import Dialogue, Moderator, Participant
+    from umwelten.core.dialogue.spec import DialogueEntry, DialogueResult
+    from umwelten.core.errors import (
+        ApprovalRequired,
+        AttachmentError,
+        AttachmentRefused,
+        BudgetExceeded,
+        ContextOverflow,
+        InvalidObject,
+        TaskCanceled,
+        TaskError,
+        TaskFailed,
+        ToolError,
+    )
     from umwelten.core.events import (
         AnswerEvent,
+        ApprovalEvent,
+        CompactionEvent,
         Event,
         ReasoningEvent,
         RetryEvent,
@@ -21,31 +40,72 @@ if TYPE_CHECKING:
     )
     from umwelten.core.handle import TaskHandle
     from umwelten.core.interaction import Interaction
-    from umwelten.core.messages import Message, ToolCall
-    from umwelten.core.response import Cost, ModelResponse, ResponseMetadata, TokenUsage
+    from umwelten.core.messages import Attachment, Message, ToolCall
+    from umwelten.core.models.failures import ProviderError
+    from umwelten.core.models.prices import Price
+    from umwelten.core.models.resolve import model_runner
+    from umwelten.core.models.runner import ModelDetails, ModelRequest, ModelRunner
+    from umwelten.core.response import (
+        Cost,
+        ModelResponse,
+        ObjectResponse,
+        ReasoningDetail,
+        ResponseMetadata,
+        TokenUsage,
+    )
+    from umwelten.core.response_stream import ResponseStream
+    from umwelten.core.skills.skill import Skill
     from umwelten.core.stimulus import Stimulus
-    from umwelten.core.task import Task
+    from umwelten.core.task import Approval, Task
     from umwelten.core.tool_context import ToolContext
-    from umwelten.core.tools import Tool, tool
+    from umwelten.core.tools import Park, Tool, tool
     from umwelten.habitat.habitat import Habitat
     from umwelten.infra.errors import ConfigError, InputError, ServiceError, UmweltenError
 
 __all__ = [
     "AnswerEvent",
+    "Approval",
+    "ApprovalEvent",
+    "ApprovalRequired",
+    "Attachment",
+    "AttachmentError",
+    "AttachmentRefused",
+    "Budget",
+    "BudgetExceeded",
+    "CompactionEvent",
     "ConfigError",
+    "ContextOverflow",
     "Cost",
+    "Dialogue",
+    "DialogueEntry",
+    "DialogueResult",
     "Event",
     "Habitat",
     "InputError",
     "Interaction",
+    "InvalidObject",
     "Message",
+    "ModelDetails",
+    "ModelRequest",
     "ModelResponse",
+    "ModelRunner",
+    "Moderator",
+    "ObjectResponse",
+    "Park",
+    "Participant",
+    "Price",
+    "ProviderError",
+    "ReasoningDetail",
     "ReasoningEvent",
     "ResponseMetadata",
+    "ResponseStream",
     "RetryEvent",
+    "Segment",
     "ServiceError",
+    "Skill",
     "StatusEvent",
     "Stimulus",
+    "Summarise",
     "Task",
     "TaskCanceled",
     "TaskError",
@@ -60,6 +120,10 @@ __all__ = [
     "ToolError",
     "ToolResultEvent",
     "UmweltenError",
+    "attachment",
+    "compaction_strategy",
+    "model_runner",
+    "run_sync",
     "tool",
 ]
 
@@ -67,13 +131,23 @@ __all__ = [
 _MODULES = (
     "infra.errors",
     "core.errors",
+    "core.budget",
+    "core.blocking",
     "core.messages",
     "core.response",
     "core.task",
     "core.events",
+    "core.attachments",
+    "core.compaction",
     "core.tools",
     "core.stimulus",
+    "core.models.failures",
+    "core.models.prices",
+    "core.models.runner",
+    "core.models.resolve",
+    "core.dialogue.spec",
     "core.interaction",
+    "core.dialogue.dialogue",
     "habitat.habitat",
 )
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 from collections.abc import Mapping
 from datetime import timedelta
@@ -10,10 +11,13 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from umwelten.activities.dialogue import DialogueActivities
 from umwelten.activities.failures import FailureFilter
 from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
 from umwelten.activities.turn import TurnActivities
 from umwelten.core.host import Host
+from umwelten.infra.errors import one_line
+from umwelten.workflows.dialogue import Dialogue
 from umwelten.workflows.turn import Turn
 
 log = logging.getLogger(__name__)
@@ -24,7 +28,7 @@ ACTIVITY_SLOTS = 1000
 WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 
-WORKFLOWS = [Turn]
+WORKFLOWS = [Turn, Dialogue]
 
 
 def workflow_runner() -> SandboxedWorkflowRunner:
@@ -34,12 +38,20 @@ def workflow_runner() -> SandboxedWorkflowRunner:
 
 
 def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
-    turn = TurnActivities(hosts)
+    turn, dialogue = TurnActivities(hosts), DialogueActivities(hosts)
     return Worker(
         client,
         task_queue=queue,
         workflows=WORKFLOWS,
-        activities=[turn.admit, turn.call_model, turn.call_tool, turn.try_tool, turn.stop, turn.deliver],
+        activities=[
+            turn.admit,
+            turn.call_model,
+            turn.call_tool,
+            turn.try_tool,
+            turn.stop,
+            turn.deliver,
+            dialogue.advance,
+        ],
         workflow_runner=workflow_runner(),
         interceptors=[FailureFilter()],
         build_id="umwelten",  # the default is a hash of every loaded module, which is slow to take
@@ -59,27 +71,33 @@ class RunningWorker:
     def __init__(self, client: Client, queue: str, hosts: Mapping[str, Host]) -> None:
         self._queue = queue
         self._hosts = hosts
-        self._worker = assemble(client, queue, hosts)
+        self._client = client
+        self._worker: Worker | None = assemble(client, queue, hosts)
         self._stopping = False
         self._running = asyncio.create_task(self._run())
 
     def use(self, client: Client) -> None:
-        self._worker.client = client
+        self._client = client
+        if self._worker:
+            self._worker.client = client
 
     async def stop(self) -> None:
         """Report what has finished, without waiting long for a server that may be down."""
         self._stopping = True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(SHUTDOWN_SECONDS):
-                await self._worker.shutdown()
+                if self._worker:
+                    await self._worker.shutdown()
 
     async def _run(self) -> None:
         while not self._stopping:
             try:
+                self._worker = self._worker or assemble(self._client, self._queue, self._hosts)
                 await self._worker.run()
+                return
             except Exception as error:
-                log.debug("The worker on %s stopped", self._queue, exc_info=error)
-                client = self._worker.client
-                del self._worker  # its registration on the queue must go before the next one is made
-                self._worker = assemble(client, self._queue, self._hosts)
-                await asyncio.sleep(1)
+                log.debug("The worker on %s stopped: %s", self._queue, one_line(error))
+            # One that failed as it started stays registered on the queue, in the next one's way, until it is freed.
+            self._worker = None
+            await asyncio.sleep(1)
+            gc.collect()

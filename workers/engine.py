@@ -64,6 +64,7 @@ class TemporalEngine:
         await self._background.run(self._reconcile(host))
 
     async def serve(self, host: Host) -> None:
+        host.is_served = True
         self._shared_queues[host.store.identity] = f"umwelten-{host.store.identity}"
         await self._background.run(self._serve(host))
 
@@ -158,7 +159,7 @@ class TemporalEngine:
         for host in hosts:
             if minding := self._minding.pop(host.store.identity, None):
                 minding[1].cancel()
-            host.executions.accepting = False
+            host.executions.accepting = host.is_served = False
         await _let_steps_finish(hosts)
         if self._workers:
             await _let_deliveries_finish(hosts)

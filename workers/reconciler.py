@@ -5,19 +5,18 @@ import logging
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from umwelten.activities.contracts import LOOK
 from umwelten.core.host import Host
-from umwelten.core.store import history, jobs, tasks, turns
-from umwelten.core.store.rows import JOBS, TASKS
-from umwelten.core.store.tables import JobRow, TaskRow
-from umwelten.core.task import OPEN_STATES
+from umwelten.core.store import jobs
+from umwelten.core.store.rows import JOBS
+from umwelten.core.store.tables import JobRow
 from umwelten.infra.errors import one_line
 from umwelten.infra.temporal_client import RPC_TIMEOUT
 from umwelten.infra.temporal_server import SEARCH_ATTRIBUTES
+from umwelten.workers.kinds import KINDS, Kind, Standing
 from umwelten.workers.starting import start_workflow
 
 log = logging.getLogger(__name__)
@@ -43,6 +42,8 @@ class Reconciler:
         self.host = host
         self.starting: set[str] = set()
         self._checked: dict[str, float] = {}
+        self._nudges: dict[str, int] = {}
+        """How many of a job's nudges its workflow has been told of."""
         self._told: set[str] = set()
         self._one_pass = asyncio.Lock()
 
@@ -54,10 +55,12 @@ class Reconciler:
         due = []
         for job in found:
             if job.row.owner == host.lease.token:
-                if now - self._checked.setdefault(job.row.id, now) > CHECK_SECONDS:
+                is_nudged = job.row.nudges != self._nudges.get(job.row.id, 0)
+                if is_nudged or now - self._checked.setdefault(job.row.id, now) > CHECK_SECONDS:
                     due.append(job.row)
-            elif job.is_orphan and host.would_adopt(await host.database.read(TASKS.get, job.row.id)):
-                due.append(job.row)
+            elif job.is_orphan:
+                standing = await host.database.read(KINDS[job.row.workflow].standing, host, job.row.id)
+                due += [job.row] if standing.is_ours_to_adopt else []
         return due
 
     async def run(self, client: Client, queue: str, due: list[JobRow]) -> None:
@@ -67,6 +70,8 @@ class Reconciler:
                     try:
                         await self._reconcile(client, queue, job.id)
                     except RPCError as error:
+                        if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
+                            continue  # its workflow ended just as it was being told something
                         if error.status != RPCStatusCode.INVALID_ARGUMENT:  # then it is about all jobs, not this one
                             raise
                         log.warning("Temporal refuses Task %s: %s", job.id, one_line(error.message))
@@ -85,12 +90,12 @@ class Reconciler:
     async def _reconcile(self, client: Client, queue: str, job_id: str) -> None:
         host, database = self.host, self.host.database
         job = await database.read(JOBS.get, job_id)
-        run = await _describe(client, job)
+        kind, run = KINDS[job.workflow], await _describe(client, job)
         if run.was_stopped:
-            await database.write(tasks.request_cancel, job_id)
-        task, ahead = await database.read(_task_and_those_ahead, job_id)
+            await database.write(kind.request_cancel, job_id)
+        standing = await database.read(kind.standing, host, job_id)
         is_orphan = job.owner != host.lease.token
-        if is_orphan and not await self._adopt(job, task, queue):
+        if is_orphan and not await self._adopt(job, kind, standing, queue):
             return
         job = await database.read(JOBS.get, job_id)
         if not job.is_open:
@@ -98,51 +103,45 @@ class Reconciler:
         handle = client.get_workflow_handle(job.workflow_id)
         # Even on a shared queue, starting an orphan afresh is quicker than waiting out the dead worker's timeouts.
         if is_orphan or run.queue != job.queue:
-            await database.write(turns.note_restart, job_id)  # first, in case this restart kills us too
+            await database.write(kind.note_restart, job_id)  # first, in case this restart kills us too
             try:
                 await start_workflow(client, host, job_id, replace=True)
             except RPCError:
                 await database.write(JOBS.update, job_id, restarts=job.restarts, progress=job.progress)
                 raise
-        elif task.cancel_requested and not run.was_stopped:
+        elif standing.reminder == "cancel" and not run.was_stopped:
             await handle.cancel(rpc_timeout=RPC_TIMEOUT)
-        elif task.state == "submitted" and not ahead:
+        elif standing.reminder == "look" or job.nudges != self._nudges.get(job_id, 0):
             await handle.signal(LOOK, rpc_timeout=RPC_TIMEOUT)
+        self._nudges[job_id] = job.nudges
 
-    async def _adopt(self, job: JobRow, task: TaskRow, queue: str) -> bool:
+    async def _adopt(self, job: JobRow, kind: Kind, standing: Standing, queue: str) -> bool:
         host = self.host
-        has_work = task.state in OPEN_STATES and not task.cancel_requested
         if job.is_held:
             obstacle: str | None = "this store was copied or moved; `umwelten tasks wait` with its id runs it here"
         else:
-            obstacle = await host.lacks(task) if has_work else None
+            obstacle = await kind.lacks(host, job.id) if standing.has_work else None
         if obstacle:
             if job.id not in self._told:
                 self._told.add(job.id)
-                log.warning("%s is waiting: %s. `umwelten tasks cancel` ends it.", await self._name(task), obstacle)
+                title = await host.database.read(kind.title, job.id)
+                log.warning("%s is waiting: %s. `umwelten tasks cancel` ends it.", title, obstacle)
             return False
         adopted = await host.database.write(jobs.adopt, job.id, jobs.Placement(host.lease.token, queue))
-        if adopted and not task.cancel_requested:
-            host.adopted.append(job.id)
-            log.warning("%s was interrupted. Finishing it now.", await self._name(task))
+        if adopted and standing.reminder != "cancel":
+            await kind.take_over(host, job.id)
+            title = await host.database.read(kind.title, job.id)
+            log.warning("%s was %s. Finishing it now.", title, "left unfinished" if job.nudges else "interrupted")
         return adopted
-
-    async def _name(self, task: TaskRow) -> str:
-        prompt = await self.host.database.read(history.prompt_of, task.id)
-        return f'Task {task.id} ("{one_line(prompt, 50)}", session {task.session_id})'
 
     async def _forget_all_but(self, open_ids: set[str]) -> None:
         self._checked = {job_id: when for job_id, when in self._checked.items() if job_id in open_ids}
+        self._nudges = {job_id: count for job_id, count in self._nudges.items() if job_id in open_ids}
         self._told &= open_ids
         # Another worker may have delivered a Task that was equipped here.
         if others := [task_id for task_id in list(self.host.equipped) if task_id not in open_ids]:
             for job in await self.host.database.read(jobs.closed_among, others):
                 self.host.equipped.pop(job.id, None)
-
-
-def _task_and_those_ahead(tx: Connection, task_id: str) -> tuple[TaskRow, list[str]]:
-    task = TASKS.get(tx, task_id)
-    return task, tasks.ahead_of(tx, task)
 
 
 async def _describe(client: Client, job: JobRow) -> _Run:

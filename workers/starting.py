@@ -15,14 +15,13 @@ from temporalio.service import RPCError, RPCStatusCode
 from umwelten.activities.contracts import TurnInput
 from umwelten.activities.policies import WORKFLOW_TASK_TIMEOUT
 from umwelten.core.host import Host
-from umwelten.core.plan import Plan
-from umwelten.core.store import tasks, turns
 from umwelten.core.store.rows import JOBS
-from umwelten.core.store.tables import JobRow, TaskRow
+from umwelten.core.store.tables import JobRow
+from umwelten.core.task import Envelope
 from umwelten.core.turn.head_start import head_start
-from umwelten.infra.settings import settings
 from umwelten.infra.temporal_client import RPC_TIMEOUT, register_search_attributes
 from umwelten.infra.temporal_server import SEARCH_ATTRIBUTES
+from umwelten.workers.kinds import KINDS
 
 log = logging.getLogger(__name__)
 _unlabelled_namespaces: set[str] = set()
@@ -30,21 +29,20 @@ _unlabelled_namespaces: set[str] = set()
 
 async def start_workflow(client: Client, host: Host, job_id: str, *, replace: bool = False) -> None:
     """Start it on the job's queue. With `replace`, a run that is stranded on another queue is ended."""
-    job, task, plan = await host.database.jot(_prepare, job_id)
+    job, envelope, argument = await host.database.jot(_prepare, host.store.identity, job_id)
     host.feed.publish(job_id)
-    await _start(client, host.store.identity, job, task, plan, replace)
-    if plan:
-        await head_start(host, job_id, plan)
+    await _start(client, host.store.identity, job, envelope, argument, replace)
+    if isinstance(argument, TurnInput) and argument.plan:
+        await head_start(host, job_id, argument.plan)
 
 
-def _prepare(tx: Connection, job_id: str) -> tuple[JobRow, TaskRow, Plan | None]:
-    """A Task that has nothing to wait for is admitted here, and after a restart this finds where it stood."""
-    task = tasks.lock(tx, job_id)
-    return JOBS.get(tx, job_id), task, None if tasks.ahead_of(tx, task) else turns.admit(tx, job_id)
+def _prepare(tx: Connection, store: str, job_id: str) -> tuple[JobRow, Envelope, object]:
+    job = JOBS.get(tx, job_id)
+    return job, *KINDS[job.workflow].prepare(tx, store, job_id)
 
 
-async def _start(client: Client, store: str, job: JobRow, task: TaskRow, plan: Plan | None, replace: bool) -> None:
-    values = tasks.envelope_of(task).model_dump() | {"store": store}
+async def _start(client: Client, store: str, job: JobRow, envelope: Envelope, argument: object, replace: bool) -> None:
+    values = envelope.model_dump() | {"store": store}
     labels = [
         SearchAttributePair(SearchAttributeKey.for_keyword(name), values[field])
         for field, name in SEARCH_ATTRIBUTES.items()
@@ -55,7 +53,7 @@ async def _start(client: Client, store: str, job: JobRow, task: TaskRow, plan: P
     async def start(*, labelled: bool) -> None:
         await client.start_workflow(
             job.workflow,
-            TurnInput(store, job.id, settings().rounds_per_run, plan),
+            argument,
             id=job.workflow_id,
             task_queue=job.queue,
             id_conflict_policy=conflict,

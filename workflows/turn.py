@@ -31,13 +31,13 @@ class Turn:
     @workflow.run
     async def run(self, turn: TurnInput) -> TurnResult:
         try:
-            plan = turn.plan or await self._wait_for_the_session()
+            plan = await self._when_ready(turn.plan or Plan("wait"))
             rounds = 0
             while plan.action == "run":
                 if rounds >= turn.rounds_per_run or workflow.info().is_continue_as_new_suggested():
                     workflow.continue_as_new(replace(turn, plan=plan))
                 await asyncio.gather(*map(self._call_tool, plan.tools))
-                plan = await self._call_model(plan)
+                plan = await self._when_ready(await self._call_model(plan) if plan.model_step else Plan("wait"))
                 rounds += 1
         except (asyncio.CancelledError, FailureError):
             failed = workflow.cancellation_reason() is None
@@ -51,18 +51,18 @@ class Turn:
         """A signal carries nothing and permits nothing. It only says that the store is worth a look."""
         self._store_changed = True
 
-    async def _wait_for_the_session(self) -> Plan:
-        """Tasks of one session run one at a time."""
-        while True:
+    async def _when_ready(self, plan: Plan) -> Plan:
+        """Wait for the session's earlier Tasks, or for a person's approval. No activity is running meanwhile."""
+        while plan.action == "wait":
             self._store_changed = False
             plan = await workflow.execute_local_activity_method(Do.admit, self._task, summary="admit", **QUICK)
-            if plan.action != "wait":
-                return plan
-            await workflow.wait_condition(lambda: self._store_changed)
+            if plan.action == "wait":
+                await workflow.wait_condition(lambda: self._store_changed)
+        return plan
 
     async def _call_model(self, plan: Plan) -> Plan:
-        step, summary = StepInput(self._task, plan.model_step), f"model {plan.model}"
-        result = await workflow.execute_activity_method(Do.call_model, step, summary=summary, **WATCHED)
+        step = StepInput(self._task, plan.model_step)
+        result = await workflow.execute_activity_method(Do.call_model, step, summary=plan.model, **WATCHED)
         return result.next
 
     async def _call_tool(self, tool: PlannedTool) -> None:

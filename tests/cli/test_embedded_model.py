@@ -63,6 +63,28 @@ def test_a_model_imported_from_hugging_face_answers_and_one_can_be_pulled_from_a
     assert json.loads(machine.run("status", "--json").out)["ollama"]["running"]
 
 
+@pytest.mark.parametrize("size", ["135m", pytest.param("1.7b", marks=pytest.mark.full)])
+def test_the_real_small_model_holds_a_chat_and_gives_a_structured_answer(bare_machine, size):
+    ask(bare_machine, "-m", f"embedded:smollm2-{size}", "Say hello.")  # which skips the test if it cannot be had
+    program = f"""
+        from typing import Literal
+        from pydantic import BaseModel, Field
+        from umwelten import Interaction, Stimulus, run_sync
+
+        class Person(BaseModel):
+            name: str = Field(max_length=30)
+            city: Literal["Oslo", "Paris", "Lima"]
+
+        chat = Interaction("embedded:smollm2-{size}", Stimulus(max_tokens=60))
+        assert "Paris" in (reply := chat.chat_sync("What is the capital of France?").content), reply
+        stream = Interaction(chat.model, chat.stimulus).stream_object(Person, "Marie lives in Paris. Give her name and city.")
+        assert len(list(stream)) > 1
+        print(run_sync(stream).object.city)
+    """
+
+    assert bare_machine.python(program).finish(seconds=600).out == "Paris\n"
+
+
 def test_when_no_model_can_be_downloaded_both_causes_are_given(bare_machine):
     machine = bare_machine
     (machine.home / "cache").mkdir()

@@ -8,11 +8,9 @@ import threading
 
 import pexpect
 import pytest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.machine import UMWELTEN
 from tests.support.postgresql import free_port
-from tests.support.stand_in import Response, stand_in
 from tests.support.waiting import until
 from umwelten.testing import Call, Reply
 
@@ -150,27 +148,6 @@ def test_tasks_can_be_listed_shown_followed_and_canceled_from_another_process(ei
     assert json.loads(machine.run("tasks", "wait", newest["id"], "--json", expect=1).out)["state"] == "canceled"
     assert oldest["id"][:8] in machine.run("tasks", "list").out
     assert "There is no Task %" in machine.run("tasks", "show", "%", expect=1).err
-
-
-def test_with_tracing_on_a_fresh_process_runs_its_turn_and_exports_spans_without_content(machine):
-    url, received = machine.enter_context(stand_in(lambda _: Response()))
-    machine.model(tell_the_time)
-
-    machine.run("habitat", "--session", "s", "SECRET time?", env={"OTEL_EXPORTER_OTLP_ENDPOINT": url})
-
-    batches = [ExportTraceServiceRequest.FromString(each.data).resource_spans[0] for each in received]
-    spans = [span for batch in batches for span in batch.scope_spans[0].spans]
-    assert sorted(span.name for span in spans) == [
-        "chat model",
-        "chat model",
-        "execute_tool current_time",
-        "submit turn",
-    ]
-    assert len({span.trace_id for span in spans}) == 1
-    for span in spans:
-        labels = {each.key: each.value.string_value for each in span.attributes}
-        assert (labels["umwelten.session_id"], labels["umwelten.habitat"]) == ("s", "habitats")
-    assert not any(b"SECRET" in each.data or b"Tokyo" in each.data for each in received)
 
 
 def imported_by(machine, *arguments):

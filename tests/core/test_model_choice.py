@@ -6,8 +6,10 @@ from tests.support.postgresql import free_port
 from tests.support.stand_in import Response, stand_in
 from umwelten import ConfigError, ServiceError, TokenUsage
 from umwelten.core.models.choice import Wish, choose_model
-from umwelten.core.models.prices import cost_of, listed_rates
+from umwelten.core.models.listed import litellm_models
+from umwelten.core.models.prices import cost_of
 from umwelten.core.models.providers import PROVIDERS
+from umwelten.core.models.resolve import runner_for
 from umwelten.core.models.through_litellm import _import_litellm
 from umwelten.testing import ScriptedModel
 
@@ -86,11 +88,13 @@ def test_costs_agree_with_litellm(provider, prompt_tokens):
     theirs = litellm.Usage(prompt_tokens, 2000, prompt_tokens + 2000, prompt_tokens_details={"cached_tokens": 3000})
     usage = TokenUsage(prompt_tokens=prompt_tokens, completion_tokens=2000, cached_tokens=3000)
 
-    cost = cost_of(usage, listed_rates(provider.litellm_name, provider.default_model, prompt_tokens))
+    cost = cost_of(usage, litellm_models()[provider.litellm_name][provider.default_model].facts.price_at(prompt_tokens))
 
     expected = litellm.cost_per_token(f"{provider.litellm_name}/{provider.default_model}", usage_object=theirs)
     assert (cost.prompt_cost, cost.completion_cost) == pytest.approx(expected, abs=2e-6)
 
 
-def test_an_unlisted_model_has_an_unknown_cost_rather_than_none():
-    assert cost_of(TokenUsage(prompt_tokens=5), listed_rates("openai", "no-such-model", 5)) is None
+async def test_an_unlisted_model_has_an_unknown_cost_rather_than_none():
+    facts = await runner_for("openai:no-such-model", {"OPENAI_API_KEY": "key"}).facts()
+
+    assert cost_of(TokenUsage(prompt_tokens=5), facts.price) is None

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support.formats import anthropic_stream
 from tests.support.stand_in import events, stand_in
 from tests.support.waiting import until
 from umwelten import Interaction, Stimulus
@@ -13,36 +14,6 @@ BLOCKS = [
     {"type": "thinking", "thinking": "Then this.", "signature": "c2Vjb25k"},
 ]
 CALL = {"type": "tool_use", "id": "toolu_01", "name": "halt", "input": {}}
-
-
-def anthropic_stream(*blocks):
-    """A reply as the Messages API streams it."""
-    usage = {"input_tokens": 100, "cache_read_input_tokens": 1000, "cache_creation_input_tokens": 200}
-    message = {
-        "id": "msg",
-        "type": "message",
-        "role": "assistant",
-        "content": [],
-        "usage": usage | {"output_tokens": 1},
-    }
-    sent = [{"type": "message_start", "message": message}]
-    for index, block in enumerate(blocks):
-        start, deltas = block, []
-        if block["type"] == "thinking":
-            start = {"type": "thinking", "thinking": ""}
-            deltas = [{"type": "thinking_delta", "thinking": part} for part in block["thinking"].partition(" ")]
-            deltas.append({"type": "signature_delta", "signature": block["signature"]})
-        elif block["type"] == "text":
-            start, deltas = {"type": "text", "text": ""}, [{"type": "text_delta", "text": block["text"]}]
-        elif block["type"] == "tool_use":
-            deltas = [{"type": "input_json_delta", "partial_json": ""}]
-        sent.append({"type": "content_block_start", "index": index, "content_block": start})
-        sent += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-        sent.append({"type": "content_block_stop", "index": index})
-    stop = {"stop_reason": "tool_use" if blocks[-1]["type"] == "tool_use" else "end_turn"}
-    return events(
-        *sent, {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 50}}, {"type": "message_stop"}
-    )
 
 
 def test_thinking_blocks_survive_a_restart_in_order_and_another_model_gets_none(machine):

@@ -1,4 +1,4 @@
-"""Turns that between them take every path through the workflow.
+"""Turns that between them take every path through the workflows.
 
 `scripts/test -k new_history --record RELEASE` writes their histories to tests/histories/RELEASE.
 """
@@ -6,8 +6,9 @@
 import asyncio
 import contextlib
 
+from tests.support.temporal import is_idle
 from tests.support.waiting import eventually
-from umwelten import Interaction, Stimulus, TaskError, tool
+from umwelten import Dialogue, Interaction, Participant, Stimulus, TaskError, TaskHandle, tool
 from umwelten.testing import Call, Reply, ScriptedModel
 
 
@@ -64,11 +65,41 @@ async def continued():
     return await chat(*[Call("quick")] * 4, "Done.").send("Go.")
 
 
-SCENARIOS = [tools, retried, failed, queued, canceled, continued]
+async def parked():
+    asking = chat([Call("unsafe"), Call("quick")], Call("unsafe"), "Done.")
+    asking.stimulus.tools = [quick, tool(unsafe, needs_approval=True)]
+    task = await asking.send("Go.")
+    for decide in (task.approve, task.deny):
+        await task.wait_for_approvals()
+        await eventually(lambda: is_idle(task.id))
+        await decide()
+    return task
+
+
+async def compacted():
+    first = ScriptedModel([Reply("prompt is too long", status=400), Reply(status=401)], name="first")
+    long = Interaction(
+        first, Stimulus(runner_type="memory"), fallbacks=[ScriptedModel(["Summary.", "Done.", '{"changes": []}'])]
+    )
+    long.add_message(role="user", content="long " * 1000)
+    long.add_message(role="assistant", content="Noted.")
+    return await long.send("Go.")
+
+
+async def dialogue():
+    both = [Participant(name, ScriptedModel(lambda _: "Hi.")) for name in "AB"]
+    held = Dialogue("Go.", [*both, Participant("C")], max_duration=4)
+    await held.run()
+    return held._started[1]
+
+
+SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue]
 
 
 async def play(scenario):
     task = await scenario()
+    if not isinstance(task, TaskHandle):
+        return task
     with contextlib.suppress(TaskError):
         await task.result()
     return task.id

@@ -24,15 +24,15 @@ pytestmark = pytest.mark.usefixtures("engine")
 async def test_a_turn_is_found_by_habitat_session_or_user_and_shows_each_step(tmp_path):
     model = ScriptedModel([Call("current_time"), Call("write_file", {"path": "a", "content": "b"}), "Done.", "Hi."])
     habitat = await Habitat.create(tmp_path / "it's mine", model=model)
-    task = await (await habitat.create_interaction("monday", user_id="ada")).send("Go.", run_id="run-7")
+    task = await (await habitat.create_interaction("searched day", user_id="searched user")).send("Go.", run_id="run-7")
     await task.result()
     await Interaction(model, user_id="somebody else").chat("Hello.")
     client = await connect()
 
     for query in (
         'UmweltenHabitat="it\'s mine"',
-        'UmweltenSession="monday"',
-        'UmweltenUser="ada"',
+        'UmweltenSession="searched day"',
+        'UmweltenUser="searched user"',
         'UmweltenRun="run-7"',
     ):
 

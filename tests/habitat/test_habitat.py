@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from umwelten import ConfigError, Habitat
+from umwelten import ApprovalRequired, ConfigError, Habitat
 from umwelten.testing import Call, Reply, ScriptedModel
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -157,13 +157,18 @@ async def test_a_broken_tool_is_reported_once_and_the_rest_works(tmp_path, caplo
     assert model.requests[0].tools[:2] == ["good", "current_time"]
 
 
-async def test_a_denied_tool_is_not_offered_and_one_that_needs_asking_does_not_run(tmp_path):
+async def test_a_denied_tool_is_not_offered_and_one_that_needs_asking_waits_for_a_yes(tmp_path):
     write(tmp_path / "config.json", '{"approvals": {"read_file": "deny", "write_file": "ask"}}')
     chat, model = await open_chat(tmp_path, [Call("write_file", {"path": "a", "content": "b"}), lambda r: r.results[0]])
 
-    assert "was not run" in (await chat.chat("Go.")).content
+    with pytest.raises(ApprovalRequired) as parked:
+        await chat.chat("Go.")
+
     assert "read_file" not in model.requests[0].tools
     assert not (tmp_path / "a").exists()
+    await parked.value.task.approve()
+    await parked.value.task.result()
+    assert (tmp_path / "a").read_text() == "b"
 
 
 async def test_the_transcript_has_every_message_and_the_session_its_meta(tmp_path):

@@ -34,3 +34,9 @@ def raw(history):
 
 def summaries(history):
     return [json.loads(data) for event in history.events if (data := event.user_metadata.summary.data)]
+
+
+async def is_idle(workflow_id):
+    """Whether a workflow only waits, with no task for any worker."""
+    found = (await (await connect()).get_workflow_handle(workflow_id).describe()).raw_description
+    return not found.pending_activities and not found.HasField("pending_workflow_task")

@@ -1,19 +1,32 @@
 """What the commands have in common: their options, their start, and how they speak."""
 
+import asyncio
+import dataclasses
 import io
 import logging
 import os
+import signal
 import sys
+from collections.abc import Coroutine, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from umwelten.channels.terminal.text import harmless
+from umwelten.core.budget import Budget
 from umwelten.infra.env_file import load_nearest_env_file
 from umwelten.infra.settings import settings
 
+if TYPE_CHECKING:
+    from umwelten.core.handle import TaskHandle
+    from umwelten.core.task import Approval
+
+T = TypeVar("T")
+
 DEFAULT_WORK_DIR = "~/habitats"
+PARKED = 3
+"""The exit code of a command whose Task waits for approval."""
 
 WorkDir = Annotated[
     Path | None,
@@ -24,6 +37,15 @@ SessionsDir = Annotated[
 ]
 EnvPrefix = Annotated[str, typer.Option(metavar="NAME", help="Read NAME_WORK_DIR, NAME_MODEL and so on.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ProviderName = Annotated[str | None, typer.Option("--provider", "-p", metavar="NAME", help="Such as ollama.")]
+ModelName = Annotated[str | None, typer.Option("--model", "-m", metavar="NAME", help="The model, or provider:model.")]
+Session = Annotated[str | None, typer.Option(metavar="ID", help="Continue or start this conversation.")]
+User = Annotated[str | None, typer.Option(metavar="ID", help="Who is speaking. [default: your login]")]
+BudgetDollars = Annotated[float | None, typer.Option(min=0, metavar="N", help="Spend at most this many dollars.")]
+BudgetTokens = Annotated[int | None, typer.Option(min=0, metavar="N", help="Use at most this many tokens.")]
+BudgetSteps = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help="Make at most this many model and tool calls.")
+]
 
 
 def command_group(help: str | None = None) -> typer.Typer:
@@ -36,13 +58,44 @@ def prepare() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     if os.environ.get("UMWELTEN_DEBUG"):
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s: %(message)s")
-        logging.getLogger("umwelten").setLevel(logging.DEBUG)
+        debug()
     else:
         logging.getLogger("umwelten").addHandler(_Notices())
         logging.getLogger("umwelten").propagate = False
     load_nearest_env_file()
     settings()
+
+
+def debug() -> None:
+    os.environ["UMWELTEN_DEBUG"] = "1"
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s: %(message)s")
+    ours = logging.getLogger("umwelten")
+    ours.handlers, ours.propagate = [], True
+    ours.setLevel(logging.DEBUG)
+
+
+def budget_from(
+    dollars: float | None, tokens: int | None, steps: int | None, base: Budget | None = None
+) -> Budget | None:
+    """The flags' limits, over those of `base`."""
+    given: dict[str, Any] = {
+        name: limit
+        for name, limit in {"dollars": dollars, "tokens": tokens, "steps": steps}.items()
+        if limit is not None
+    }
+    return dataclasses.replace(base or Budget(), **given) if given else base
+
+
+def run_turns(work: Coroutine[Any, Any, T]) -> T:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # running steps get their grace period
+    return asyncio.run(work)
+
+
+def report_approvals(task: "TaskHandle", approvals: Sequence["Approval"]) -> None:
+    from umwelten.channels.terminal.approving import with_commands
+
+    for approval in approvals:
+        report(with_commands(approval, task._host.work_dir))
 
 
 def report(line: str) -> None:

@@ -16,7 +16,7 @@ from umwelten.channels.terminal.text import harmless
 from umwelten.cli.common import DEFAULT_WORK_DIR, AsJson, WorkDir, command_group
 from umwelten.core.models import embedded
 from umwelten.core.models.choice import Wish, list_models
-from umwelten.core.models.providers import EMBEDDED, PROVIDERS
+from umwelten.core.models.providers import EMBEDDED, find_provider
 from umwelten.core.models.resolve import runner_for
 from umwelten.core.store import reports, tasks
 from umwelten.habitat.habitat import model_choice
@@ -121,7 +121,7 @@ async def _model(directory: WorkDirectory) -> str:
     if choice.provider == EMBEDDED:
         name = choice.name or settings().embedded_model or f"{embedded.PREFERRED}, about {embedded.PREFERRED_SIZE}"
         return f"the embedded one ({name}), downloaded on first use; {choice.reason}"
-    model, provider = f"{choice.provider}:{choice.name}", PROVIDERS[choice.provider]
+    model, provider = f"{choice.provider}:{choice.name}", find_provider(choice.provider)
     runner_for(model, environ)
     if provider.local:
         offered = list_models(provider, environ)

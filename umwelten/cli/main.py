@@ -11,8 +11,13 @@ from typer.core import TyperCommand, TyperGroup
 # A command's module, and its line in `umwelten --help`.
 COMMANDS = {
     "habitat": ("habitat", "Talk to the agent in a folder: one turn, or a REPL."),
+    "run": ("run", "Ask a model one thing, perhaps about what is piped in."),
+    "chat": ("run", "Talk to a model in a REPL, without a Habitat."),
+    "converse": ("converse", "Have agents or personas hold a Dialogue."),
+    "models": ("models", "List models, with their windows and prices."),
+    "usage": ("usage", "Show spend by day, model, session and user."),
     "worker": ("worker", "Finish a Habitat's unfinished Tasks, until stopped."),
-    "tasks": ("tasks", "List, show, wait for and cancel Tasks."),
+    "tasks": ("tasks", "List, show, wait for, approve, steer and cancel Tasks."),
     "up": ("services", "Start the embedded Temporal server."),
     "down": ("services", "Stop the embedded services."),
     "status": ("services", "Show which embedded services are running."),
@@ -61,11 +66,14 @@ def main() -> None:
     try:
         app(prog_name="umwelten")
     except Exception as error:
-        from umwelten.cli.common import report
-        from umwelten.core.errors import TaskCanceled
+        from umwelten.cli.common import PARKED, report, report_approvals
+        from umwelten.core.errors import ApprovalRequired, TaskCanceled
         from umwelten.infra.errors import UmweltenError
 
         if not isinstance(error, UmweltenError) or os.environ.get("UMWELTEN_DEBUG"):
             raise
         report(str(error))
+        if isinstance(error, ApprovalRequired):
+            report_approvals(error.task, error.approvals)
+            sys.exit(PARKED)
         sys.exit(130 if isinstance(error, TaskCanceled) else 1)

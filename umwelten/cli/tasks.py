@@ -1,6 +1,7 @@
 """`umwelten tasks`."""
 
 import asyncio
+import contextlib
 import json
 from pathlib import Path
 from typing import Annotated
@@ -10,33 +11,27 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from umwelten.channels.terminal.approving import described, with_commands
 from umwelten.channels.terminal.markdown import print_markdown
 from umwelten.channels.terminal.one_shot import reserve_stdout
 from umwelten.channels.terminal.text import dollars, harmless, spend_line
-from umwelten.cli.common import DEFAULT_WORK_DIR, AsJson, SessionsDir, command_group, report
+from umwelten.cli.common import AsJson, SessionsDir, command_group, report, report_approvals
+from umwelten.cli.stores import Where, hosts
+from umwelten.core.errors import TaskError
+from umwelten.core.events import ApprovalEvent
 from umwelten.core.handle import TaskHandle
-from umwelten.core.host import Host, plain_host
-from umwelten.core.store import reports
+from umwelten.core.store import jobs, reports
+from umwelten.core.store.rows import TASKS
 from umwelten.core.task import OPEN_STATES, Task, checked_id
-from umwelten.habitat.host import HabitatHost
-from umwelten.habitat.work_directory import WorkDirectory
-from umwelten.infra.errors import ConfigError, InputError, one_line
-from umwelten.infra.settings import settings
+from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.processes import login_name
 
 commands = command_group()
-tasks = command_group("List, show, wait for and cancel Tasks. An id may be shortened to its beginning.")
+tasks = command_group("List, show, wait for, approve, steer and cancel Tasks. An id may be shortened to its beginning.")
 commands.add_typer(tasks, name="tasks")
 
 TaskId = Annotated[str, typer.Argument(metavar="ID")]
-Where = Annotated[
-    Path | None,
-    typer.Option(
-        "--work-dir",
-        "-w",
-        metavar="DIR",
-        help="A Habitat's folder. [default: ~/habitats, and Tasks of no Habitat]",
-    ),
-]
+Step = Annotated[int | None, typer.Option(metavar="N", help="Only the call at this step. [default: all that wait]")]
 
 
 @tasks.command("list")
@@ -51,7 +46,7 @@ def list_tasks(
 
     async def gather() -> list[Task]:
         return [
-            task for host in await _hosts(work_dir) for task in await host.database.read(reports.newest, most, session)
+            task for host in await hosts(work_dir) for task in await host.database.read(reports.newest, most, session)
         ]
 
     found = sorted(asyncio.run(gather()), key=lambda task: task.created_at, reverse=True)[:most]
@@ -67,11 +62,12 @@ def list_tasks(
 def show(task_id: TaskId, work_dir: Where = None, as_json: AsJson = False) -> None:
     """Show a Task with its steps, and what it waits for."""
 
-    async def describe() -> Task:
-        return await (await _find(task_id, work_dir)).describe()
+    async def describe() -> str:
+        handle = await _find(task_id, work_dir)
+        task = await handle.describe()
+        return task.model_dump_json(indent=2) if as_json else harmless(_details(task, handle._host.work_dir))
 
-    task = asyncio.run(describe())
-    print(task.model_dump_json(indent=2) if as_json else harmless(_details(task)))
+    print(asyncio.run(describe()))
 
 
 @tasks.command()
@@ -85,17 +81,50 @@ def wait(task_id: TaskId, work_dir: Where = None, sessions_dir: SessionsDir = No
     async def finish() -> Task:
         handle = await _find(task_id, work_dir, sessions_dir)
         await handle.adopt()
-        await handle.wait()
+        with contextlib.suppress(TaskError):
+            async for event in handle.events():
+                if isinstance(event, ApprovalEvent) and event.approval in (await handle.describe()).approvals:
+                    report_approvals(handle, [event.approval])
         return await handle.describe()
 
-    task = asyncio.run(finish())
-    if as_json:
-        print(task.model_dump_json(indent=2), file=out.file, flush=True)
-    elif task.answer is not None:
-        print_markdown(out, task.answer)
-    if task.state != "completed":
-        report(task.error or f"Task {task.id} was canceled")
-        raise typer.Exit(1)
+    _print_outcome(asyncio.run(finish()), out, as_json)
+
+
+@tasks.command()
+def approve(
+    task_id: TaskId,
+    step: Step = None,
+    work_dir: Where = None,
+    sessions_dir: SessionsDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a parked tool call run. If the Task's process is gone, it goes on here and its answer is printed."""
+    _decide(task_id, step, True, None, (work_dir, sessions_dir), as_json)
+
+
+@tasks.command()
+def deny(
+    task_id: TaskId,
+    step: Step = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="What the model is told.")] = None,
+    work_dir: Where = None,
+    sessions_dir: SessionsDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Refuse a parked tool call. The Task goes on without it, as after `approve`."""
+    _decide(task_id, step, False, reason, (work_dir, sessions_dir), as_json)
+
+
+@tasks.command()
+def steer(task_id: TaskId, message: list[str], work_dir: Where = None) -> None:
+    """Add a message to a Task that is under way. The model sees it from its next call on."""
+
+    async def send() -> None:
+        handle = await _find(task_id, work_dir)
+        if not await handle.steer(" ".join(message)):
+            raise InputError(f"Task {handle.id} takes no more messages; it is {(await handle.describe()).state}")
+
+    asyncio.run(send())
 
 
 @tasks.command()
@@ -117,22 +146,55 @@ def cancel(task_id: TaskId, work_dir: Where = None, sessions_dir: SessionsDir = 
     )
 
 
-async def _hosts(work_dir: Path | None, sessions_dir: Path | None = None) -> list[Host]:
-    """The stores to look in. Looking creates none."""
-    directory = WorkDirectory.locate(work_dir, sessions_dir, "HABITAT", DEFAULT_WORK_DIR)
-    if work_dir and not directory.root.is_dir():
-        raise ConfigError(f"There is no Habitat at {directory.root}")
-    hosts: list[Host] = [await HabitatHost.open(directory)] if directory.store_folder.exists() else []
-    if work_dir is None and (settings().database_url or (settings().home / "store").exists()):
-        hosts.append(await plain_host())
-    return hosts
+def _decide(
+    task_id: str,
+    step: int | None,
+    yes: bool,
+    reason: str | None,
+    places: tuple[Path | None, Path | None],
+    as_json: bool,
+) -> None:
+    out = Console(file=reserve_stdout())
+
+    async def decide() -> Task:
+        handle = await _find(task_id, *places)
+        by, host = login_name(), handle._host
+        decided = await (handle.approve(step, by=by) if yes else handle.deny(step, reason=reason, by=by))
+        task = await handle.describe()
+        if not decided:
+            what = "no call" if step is None else f"no call at step {step}"
+            raise InputError(f"Task {task.id} is {task.state}, and has {what} that waits for approval")
+        for approval in decided:
+            report(described(approval, "is approved" if yes else "is denied"))
+        if task.state == "working" and await host.database.read(jobs.is_orphan, task.id):
+            row = await host.database.read(TASKS.get, task.id)
+            if await host.lacks(row.session_id, row.spec):
+                report(f"The Task goes on in {task.waiting_for}.")
+                return task
+            await handle.adopt()
+            await handle.wait_for_approvals()
+            task = await handle.describe()
+        report_approvals(handle, task.approvals)
+        return task
+
+    _print_outcome(asyncio.run(decide()), out, as_json)
+
+
+def _print_outcome(task: Task, out: Console, as_json: bool) -> None:
+    if as_json:
+        print(task.model_dump_json(indent=2), file=out.file, flush=True)
+    elif task.answer is not None:
+        print_markdown(out, task.answer)
+    if task.state in ("failed", "canceled"):
+        report(task.error or f"Task {task.id} was canceled")
+        raise typer.Exit(1)
 
 
 async def _find(prefix: str, work_dir: Path | None, sessions_dir: Path | None = None) -> TaskHandle:
     checked_id("A Task id", prefix)
     found = [
         TaskHandle(host, task_id)
-        for host in await _hosts(work_dir, sessions_dir)
+        for host in await hosts(work_dir, sessions_dir)
         for task_id in await host.database.read(reports.ids_starting_with, prefix)
     ]
     if not found:
@@ -160,7 +222,7 @@ def _print_table(found: list[Task]) -> None:
             report(f"{task.id[:8]} waits for {task.waiting_for}")
 
 
-def _details(task: Task) -> str:
+def _details(task: Task, work_dir: Path | None) -> str:
     facts = {
         "Task": task.id,
         "State": task.state,
@@ -179,5 +241,11 @@ def _details(task: Task) -> str:
     for step in task.steps:
         took = step.state if step.seconds is None else f"{step.seconds:.2f} s"
         attempts = f", {step.attempts} attempts" if step.attempts > 1 else ""
-        lines.append(f"{step.number:>3}  {step.kind} {one_line(step.name, 80)} ({took}{attempts})")
+        decision = (
+            ""
+            if step.approved is None
+            else f", {'approved' if step.approved else 'denied'} by {step.decided_by or 'the caller'}"
+        )
+        lines.append(f"{step.number:>3}  {step.kind} {one_line(step.name, 80)} ({took}{attempts}{decision})")
+    lines += [f"\n{with_commands(approval, work_dir)}" for approval in task.approvals]
     return "\n".join(lines + ([] if task.answer is None else ["", "Answer", task.answer]))

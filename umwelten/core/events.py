@@ -6,7 +6,7 @@ from pydantic import Field
 
 from umwelten.core.messages import Frozen
 from umwelten.core.response import ModelResponse
-from umwelten.core.task import TaskState
+from umwelten.core.task import Approval, TaskState
 
 PREVIEW_CHARS = 2000
 
@@ -64,6 +64,23 @@ class ToolResultEvent(_Event):
     is_error: bool
 
 
+class ApprovalEvent(_Event):
+    """A tool call waits for a person's yes."""
+
+    kind: Literal["approval"] = "approval"
+    approval: Approval
+
+
+class CompactionEvent(_Event):
+    """From now on the model is not sent the first `messages` of the session."""
+
+    kind: Literal["compaction"] = "compaction"
+    strategy: str
+    messages: int
+    problem: str | None = None
+    """Why they were left out rather than summarised."""
+
+
 class StatusEvent(_Event):
     """The Task's state changed, or it has to wait for what `detail` names."""
 
@@ -81,6 +98,14 @@ class AnswerEvent(_Event):
 
 Delta = TextEvent | ReasoningEvent
 Event = Annotated[
-    TextEvent | ReasoningEvent | RetryEvent | ToolCallEvent | ToolResultEvent | StatusEvent | AnswerEvent,
+    TextEvent
+    | ReasoningEvent
+    | RetryEvent
+    | ToolCallEvent
+    | ToolResultEvent
+    | ApprovalEvent
+    | CompactionEvent
+    | StatusEvent
+    | AnswerEvent,
     Field(discriminator="kind"),
 ]

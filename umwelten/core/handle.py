@@ -1,23 +1,28 @@
 """TaskHandle: following, steering and canceling a Task from any process that has its store."""
 
 import asyncio
+import inspect
+import json
 import logging
 import time
-from collections.abc import AsyncGenerator, Callable
-from typing import TypeVar
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
 from umwelten.core.engine import default_engine
+from umwelten.core.errors import ApprovalRequired, InvalidObject
 from umwelten.core.events import AnswerEvent, Delta, Event, RetryEvent
 from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import checked_text
-from umwelten.core.response import ModelResponse
-from umwelten.core.store import event_log, jobs, reports, tasks
+from umwelten.core.output import Misfit, Output, json_in
+from umwelten.core.response import ModelResponse, ObjectResponse
+from umwelten.core.store import approvals, event_log, jobs, reports, tasks, turns
 from umwelten.core.store.rows import JOBS, TASKS
-from umwelten.core.task import OPEN_STATES, Task
+from umwelten.core.task import OPEN_STATES, Approval, Task, checked_id
 from umwelten.infra.database import DatabaseError
-from umwelten.infra.errors import ServiceError
+from umwelten.infra.errors import InputError, ServiceError
+from umwelten.infra.threads import in_thread
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -27,14 +32,19 @@ POLL_HERE_SECONDS = 0.5
 POLL_ELSEWHERE_SECONDS = 0.03
 STORE_OUTAGE_SECONDS = 60
 
+Decider = Callable[[Approval], bool | str | Awaitable[bool | str]]
+"""Only True is a yes. A str is a no, with its reason."""
+
 
 class TaskHandle:
     """The Task goes on whether or not anybody holds its handle."""
 
-    def __init__(self, host: Host, task_id: str) -> None:
+    def __init__(self, host: Host, task_id: str, output: Output | None = None) -> None:
         self.id = task_id
         self._host = host
+        self._output = output
         self._offer: Equipment | None = None
+        self._is_parked = False
 
     def __repr__(self) -> str:
         return f"TaskHandle({self.id!r})"
@@ -49,10 +59,31 @@ class TaskHandle:
                 await news.next(self._poll_seconds())
         await self._host.copy_out(self.id)  # its delivery does too, but may come after we have returned
 
+    async def wait_for_approvals(self) -> tuple[Approval, ...]:
+        """Wait until some calls need a person's yes, and give them. Gives none if the Task ends first."""
+
+        def look(tx: Connection) -> tuple[bool, tuple[Approval, ...]]:
+            return self._is_open(tx), approvals.pending(tx, TASKS.get(tx, self.id)) if self._is_parked else ()
+
+        with self._host.feed.subscribe(self.id, only_the_end=True) as news:
+            while (found := await self._read(look)) == (True, ()):
+                await news.next(self._poll_seconds())
+        return found[1]
+
     async def result(self) -> ModelResponse:
-        """Wait for the answer. Raises TaskFailed or TaskCanceled if there will be none."""
+        """Wait for the answer, through any approvals. Raises TaskFailed or TaskCanceled if there will be none."""
         await self.wait()
-        return await self._read(lambda tx: reports.response(tx, self.id))
+        return await self._response()
+
+    async def approve(self, call: Approval | int | None = None, *, by: str | None = None) -> tuple[Approval, ...]:
+        """Let a parked call run: the one given, or of that step, or else all that wait now. Gives those decided."""
+        return await self._decide(call, True, by, None)
+
+    async def deny(
+        self, call: Approval | int | None = None, *, reason: str | None = None, by: str | None = None
+    ) -> tuple[Approval, ...]:
+        """Tell the model that a parked call will not be run. The turn goes on."""
+        return await self._decide(call, False, by, checked_text(reason) if reason else None)
 
     async def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
         """The Task's events from a cursor on. The last is an AnswerEvent, or else this raises like `result`."""
@@ -76,7 +107,7 @@ class TaskHandle:
 
     async def steer(self, message: str) -> bool:
         """Add a message that the model sees from its next call on. False if the Task has ended."""
-        return await self._host.database.write(tasks.steer, self.id, checked_text(message))
+        return await self._change(turns.steer, checked_text(message))
 
     async def cancel(self) -> None:
         """Ask the Task, and every Task that it started, to stop. `wait` tells when it has."""
@@ -92,15 +123,51 @@ class TaskHandle:
         host = self._host
         if (await host.database.read(JOBS.get, self.id)).is_open:
             task = await host.database.read(TASKS.get, self.id)
-            self._offer = host.offers.setdefault(task.session_id, Equipment(None, {}))
+            self._offer = host.offers.setdefault(task.session_id, Equipment())
             await host.database.write(jobs.release_hold, self.id)
             await (await default_engine()).reconcile(host)
 
+    async def _decide(
+        self, call: Approval | int | None, yes: bool, by: str | None, why: str | None
+    ) -> tuple[Approval, ...]:
+        if isinstance(call, Approval):
+            if call not in (await self.describe()).approvals:
+                return ()
+            call = call.step
+        if call is not None and type(call) is not int:
+            raise InputError(f"A call is named by its Approval or its step number, not by a {type(call).__name__}")
+        by = None if by is None else checked_id("The name of who decides", by)
+        return await self._change(approvals.decide, None if call is None else [call], yes, by, why)
+
+    async def _change(self, change: Callable[..., T], *arguments: Any) -> T:
+        """Commit something that a parked Task may be waiting for. An owner elsewhere finds it within a second."""
+        changed = await self._host.database.write(change, self.id, *arguments)
+        self._host.feed.publish(self.id, is_end=True)
+        if changed and (self._host.offers or self._host.equipped or self._host.adopts_all):
+            await (await default_engine()).reconcile(self._host)
+        return changed
+
+    async def _response(self) -> ModelResponse:
+        response, wants_object = await self._read(lambda tx: reports.response(tx, self.id))
+        if not wants_object:
+            return response
+        try:
+            text, value = self._output.parse(response.content) if self._output else (json_in(response.content), None)
+        except Misfit as misfit:  # the process that finished the Task had only the JSON Schema to go by
+            failure = InvalidObject(f"The reply fits the JSON Schema, but not its type: {misfit}", self.id)
+            failure.text = response.content
+            raise failure from None
+        return ObjectResponse(
+            **dict(response) | {"content": text, "object": value if self._output else json.loads(text)}
+        )
+
     def _is_open(self, tx: Connection) -> bool:
-        return TASKS.get(tx, self.id).state in OPEN_STATES
+        state = TASKS.get(tx, self.id).state
+        self._is_parked = state == "input-required"
+        return state in OPEN_STATES
 
     def _poll_seconds(self) -> float:
-        return POLL_HERE_SECONDS if self.id in self._host.equipped else POLL_ELSEWHERE_SECONDS
+        return POLL_HERE_SECONDS if self._is_parked or self.id in self._host.equipped else POLL_ELSEWHERE_SECONDS
 
     async def _read(self, work: Callable[[Connection], T]) -> T:
         deadline = time.monotonic() + STORE_OUTAGE_SECONDS
@@ -111,6 +178,37 @@ class TaskHandle:
                 if time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(POLL_HERE_SECONDS)
+
+
+async def settle(task: TaskHandle, waiting: Approval, decider: Decider | None) -> None:
+    """Ask the decider about a parked call, or raise ApprovalRequired if there is none to ask."""
+    parked = await task.describe()
+    if waiting not in parked.approvals:
+        return
+    if decider is None:
+        tools = ", ".join(each.tool for each in parked.approvals)
+        error = ApprovalRequired(f"Task {task.id} is parked until a person approves or denies {tools}", task.id)
+        error.task, error.approvals = task, parked.approvals
+        raise error
+    verdict = await call_back(decider, waiting)
+    if verdict is True:
+        await task.approve(waiting, by=parked.user_id)
+    else:
+        await task.deny(waiting, reason=verdict.strip() if isinstance(verdict, str) else None, by=parked.user_id)
+
+
+async def outcome(task: TaskHandle, decider: Decider | None) -> ModelResponse:
+    """The answer, settling approvals on the way."""
+    while waiting := await task.wait_for_approvals():
+        await settle(task, waiting[0], decider)
+    await task._host.copy_out(task.id)
+    return await task._response()
+
+
+async def call_back(function: Callable[[Any], Any], argument: object) -> Any:
+    """Call a user's function, sync or async. A sync one gets a thread, for it may be waiting for a person."""
+    value = function(argument) if inspect.iscoroutinefunction(function) else await in_thread(lambda: function(argument))
+    return await value if inspect.isawaitable(value) else value
 
 
 class _Seen:

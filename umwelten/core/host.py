@@ -7,21 +7,25 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
+from umwelten.core.compaction import find_strategy
+from umwelten.core.dialogue.leaving import bow_out
 from umwelten.core.engine import loaded_engine
 from umwelten.core.feed import Feed
 from umwelten.core.lease import Lease
 from umwelten.core.models.resolve import runner_for
 from umwelten.core.models.runner import ModelRunner
+from umwelten.core.output import Output
+from umwelten.core.spec import ModelSpec, TaskSpec
 from umwelten.core.store.history import HistoryCache
 from umwelten.core.store.opening import Store, open_postgresql, open_sqlite
 from umwelten.core.store.rows import TASKS
-from umwelten.core.store.tables import TaskRow
 from umwelten.core.tools import AnyTool
 from umwelten.core.turn.executions import Executions
 from umwelten.core.turn.streams import Streams
-from umwelten.infra.errors import ConfigError
+from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.settings import settings
 from umwelten.infra.threads import in_thread
 
@@ -30,16 +34,25 @@ H = TypeVar("H", bound="Host")
 
 @dataclass(frozen=True, eq=False)
 class Equipment:
-    """The parts of a Task that cannot be stored."""
+    """The parts of a Task, or of a Dialogue, that cannot be stored."""
 
-    runner: ModelRunner | None
-    tools: Mapping[str, AnyTool]
+    runners: Mapping[str, ModelRunner] = field(default_factory=dict)
+    """By `provider:name`."""
+    tools: Mapping[str, AnyTool] = field(default_factory=dict)
     loops: Mapping[str, asyncio.AbstractEventLoop] = field(default_factory=dict)
     """By tool name, the caller's loop, to which an async tool's connections and locks belong."""
+    output: Output | None = None
+    """Without it, a reply is checked against the stored JSON Schema."""
+    until: Callable[[Any], object] | None = None
+    seats: tuple["Equipment", ...] = ()
+    """Keeps the participants' offers alive for as long as their Dialogue runs."""
 
 
 class Host:
     """Plain Interactions use one as it is. A Habitat's adds the folder's tools, secrets and transcripts."""
+
+    work_dir: Path | None = None
+    """What commands need as `-w` in order to find this store."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -54,6 +67,8 @@ class Host:
         self.offers: weakref.WeakValueDictionary[str, Equipment] = weakref.WeakValueDictionary()
         """By session id, for as long as somebody here holds that conversation and would adopt its Tasks."""
         self.adopts_all = False
+        self.is_served = False
+        """Whether this process is a worker, which stays long enough to see a whole Dialogue through."""
         self.adopted: deque[str] = deque(maxlen=1000)
         """Tasks taken over from dead processes, for whoever wants to report on them."""
 
@@ -64,39 +79,50 @@ class Host:
         """The tools that any process with this store has. This may block."""
         return {}
 
+    def spare_tools(self) -> Mapping[str, AnyTool]:
+        """Tools that only some Tasks are given, and that need no code from the caller. This may block."""
+        return {bow_out.name: bow_out}
+
+    def memory_folder(self) -> Path:
+        return settings().home / "memory"
+
     async def copy_out(self, task_id: str) -> None:
         """Bring any copy of the Task's session outside the store up to date."""
 
-    def would_adopt(self, task: TaskRow) -> bool:
-        """A name does not prove that two programs' tools are the same, so a script keeps to its sessions."""
-        return self.adopts_all or task.cancel_requested or task.session_id in self.offers
+    def copy_session(self, session_id: str) -> None:
+        """The same for a session that has changed without a Task. This may block."""
 
     async def equip(self, task_id: str) -> Equipment:
         """What this process has of the Task's tools and model."""
         if task_id not in self.equipped:
-            self.equipped[task_id] = await self._gather(await self.database.read(TASKS.get, task_id))
+            task = await self.database.read(TASKS.get, task_id)
+            self.equipped[task_id] = await self.gather(task.session_id, task.spec)
         return self.equipped[task_id]
 
-    def runner(self, task: TaskRow, equipment: Equipment) -> ModelRunner:
-        return equipment.runner or runner_for(task.spec.model, self.environ(), task.spec.base_url)
+    def runner(self, model: ModelSpec, equipment: Equipment) -> ModelRunner:
+        return equipment.runners.get(model.name) or runner_for(model.name, self.environ(), model.base_url)
 
-    async def lacks(self, task: TaskRow) -> str | None:
-        """Why this process cannot go on with a Task, if it cannot."""
+    async def gather(self, session_id: str, spec: TaskSpec) -> Equipment:
+        offer = self.offers.get(session_id) or Equipment()
+        at_hand = {**await in_thread(lambda: {**self.spare_tools(), **self.own_tools()}), **offer.tools}
+        tools = {name: at_hand[name] for name in spec.tools if name in at_hand}
+        fits = offer.output and spec.output and offer.output.spec.json_schema == spec.output.json_schema
+        return Equipment(offer.runners, tools, offer.loops, offer.output if fits else None)
+
+    async def lacks(self, session_id: str, spec: TaskSpec) -> str | None:
+        """Why this process cannot run a Task, if it cannot."""
         try:
-            equipment = await self._gather(task)
-            self.runner(task, equipment)
-        except ConfigError as error:
-            return str(error)
-        if missing := [name for name in task.spec.tools if name not in equipment.tools]:
+            equipment = await self.gather(session_id, spec)
+            for model in spec.models:
+                self.runner(model, equipment)
+            if spec.compaction:
+                find_strategy(spec.compaction)
+        except (ConfigError, InputError) as error:
+            is_callers = any(model.name.partition(":")[0] in ("custom", "scripted") for model in spec.models)
+            return "its model is a runner of the program that started it" if is_callers else str(error).rstrip(".")
+        if missing := [name for name in spec.tools if name not in equipment.tools]:
             return f"this process has no tool {', '.join(missing)}, and the Task goes on in one that has"
-        self.equipped[task.id] = equipment
         return None
-
-    async def _gather(self, task: TaskRow) -> Equipment:
-        offer = self.offers.get(task.session_id) or Equipment(None, {})
-        at_hand = {**await in_thread(self.own_tools), **offer.tools}
-        runner = offer.runner if offer.runner and str(offer.runner.details) == task.spec.model else None
-        return Equipment(runner, {name: at_hand[name] for name in task.spec.tools if name in at_hand}, offer.loops)
 
     async def close(self) -> None:
         """Let running steps finish and give up the store. A later use opens it again."""
@@ -114,26 +140,33 @@ _opening = threading.Lock()
 
 async def shared_host(key: object, kind: type[H], make: Callable[[], H]) -> H:
     """This process's one Host for the store that `key` names."""
+    return _open_host(key, kind) or await in_thread(lambda: _open_once(key, kind, make))
 
-    def usable() -> H | None:
-        host = _hosts.get(key)
-        return host if isinstance(host, kind) and not host.store.is_gone else None
 
-    def open_once() -> H:
-        with _opening:
-            host = _hosts[key] = usable() or make()
-            return host
-
-    host = usable() or await in_thread(open_once)
+def _open_host(key: object, kind: type[H]) -> H | None:
+    host = _hosts.get(key)
+    if not isinstance(host, kind) or host.store.is_gone:
+        return None
     _open_hosts.add(host)
     return host
 
 
+def _open_once(key: object, kind: type[H], make: Callable[[], H]) -> H:
+    with _opening:
+        host = _hosts[key] = _open_host(key, kind) or make()
+        _open_hosts.add(host)
+        return host
+
+
 async def plain_host() -> Host:
     """The Host of Interactions that belong to no Habitat."""
+    found = settings()
+    return _open_host(found.database_url or found.home, Host) or await in_thread(plain_host_now)
+
+
+def plain_host_now() -> Host:
+    """The same, blocking while the store is opened."""
     url, home = settings().database_url, settings().home
-    return await shared_host(
-        url or home,
-        Host,
-        lambda: Host(open_postgresql(url, "umwelten") if url else open_sqlite(home / "store")),
+    return _open_once(
+        url or home, Host, lambda: Host(open_postgresql(url, "umwelten") if url else open_sqlite(home / "store"))
     )

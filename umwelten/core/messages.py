@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from umwelten.infra.errors import InputError
 
@@ -21,17 +21,50 @@ class ToolCall(Frozen):
     provider_blocks: dict[str, JsonValue] | None = None
 
 
+class Attachment(Frozen):
+    """A file that goes with a user's message."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    name: str
+    media_type: str
+    data: bytes = Field(b"", repr=False)
+    """An image or a PDF. A text file has only `text`."""
+    text: str = Field("", repr=False)
+    """What a text file says, or what could be read in a PDF."""
+    pages: int = 0
+
+
+class Compaction(Frozen):
+    """From here on, a model is sent this in place of the messages before `start`."""
+
+    strategy: str
+    start: int
+    summary: str
+    covered: int
+    """The summary tells of the messages before this one. Those from here to `start` are only left out."""
+
+
 class Message(Frozen):
-    role: Literal["user", "assistant", "tool"]
+    role: Literal["user", "assistant", "tool", "system"]
     content: str = ""
+    name: str | None = None
+    """Who spoke, in a Dialogue."""
+    attachments: tuple[Attachment, ...] = ()
     reasoning: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
     is_error: bool = False
+    """A tool call failed. On a user message: Umwelten wrote it, to have an invalid object repaired."""
     model: str | None = None
     """The `provider:name` that wrote an assistant message."""
     provider_blocks: dict[str, JsonValue] | None = None
     """Signed thinking and the like, by wire field. Only the model that wrote them gets them back."""
+    context_tokens: int | None = None
+    """The size of the conversation up to the end of this reply, as the provider counted it."""
+    compaction: Compaction | None = None
+    withheld: tuple[int, ...] = ()
+    """The positions of messages whose images and PDFs `model` refused, and is not sent again."""
 
 
 def well_formed(text: str) -> str:

@@ -1,11 +1,13 @@
 """What a turn gives back: the answer, with its usage and cost."""
 
 from datetime import datetime
-from typing import Self
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import computed_field
 
 from umwelten.core.messages import Frozen
+
+T = TypeVar("T")
 
 MICRO_DOLLARS = 1_000_000
 
@@ -43,15 +45,19 @@ class Cost(Frozen):
 
     prompt_micros: int = 0
     completion_micros: int = 0
+    usage: TokenUsage = TokenUsage()
+    """What was paid for."""
 
     @property
     def total_micros(self) -> int:
         return self.prompt_micros + self.completion_micros
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def prompt_cost(self) -> float:
         return self.prompt_micros / MICRO_DOLLARS
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def completion_cost(self) -> float:
         return self.completion_micros / MICRO_DOLLARS
@@ -69,13 +75,14 @@ class Spend(Frozen):
     cost: Cost | None = Cost()
 
     def __add__(self, other: Self) -> "Spend":
-        cost = None
+        usage, cost = self.usage + other.usage, None
         if self.cost is not None and other.cost is not None:
             cost = Cost(
                 prompt_micros=self.cost.prompt_micros + other.cost.prompt_micros,
                 completion_micros=self.cost.completion_micros + other.cost.completion_micros,
+                usage=usage,
             )
-        return Spend(usage=self.usage + other.usage, cost=cost)
+        return Spend(usage=usage, cost=cost)
 
 
 class ResponseMetadata(Frozen):
@@ -93,10 +100,26 @@ class ResponseMetadata(Frozen):
     """`stop`, `length`, `content_filter` or `max_tool_steps`."""
 
 
+class ReasoningDetail(Frozen):
+    """One block of reasoning: `text` with perhaps a `signature`, or `data` that the provider has redacted."""
+
+    type: Literal["text", "redacted"]
+    text: str | None = None
+    data: str | None = None
+    signature: str | None = None
+
+
 class ModelResponse(Frozen):
     content: str
     reasoning: str | None = None
+    reasoning_details: tuple[ReasoningDetail, ...] = ()
     metadata: ResponseMetadata
+    object: Any = None
+    """What `content` holds, if an object was asked for."""
 
     def __str__(self) -> str:
         return self.content
+
+
+class ObjectResponse(ModelResponse, Generic[T]):
+    object: T

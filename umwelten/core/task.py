@@ -3,12 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import JsonValue
+
 from umwelten.core.messages import Frozen
 from umwelten.core.response import Cost, TokenUsage
 from umwelten.infra.errors import InputError, one_line
 
-TaskState = Literal["submitted", "working", "completed", "failed", "canceled"]
-OPEN_STATES = ("submitted", "working")
+TaskState = Literal["submitted", "working", "input-required", "completed", "failed", "canceled"]
+OPEN_STATES = ("submitted", "working", "input-required")
 MAX_ID_CHARS = 200
 
 
@@ -36,25 +38,15 @@ class Envelope(Frozen):
         return own | {"gen_ai.conversation.id": self.session_id}
 
 
-class ModelOptions(Frozen):
-    temperature: float | None = None
-    max_tokens: int | None = None
-    top_p: float | None = None
-    frequency_penalty: float | None = None
-    presence_penalty: float | None = None
+class Approval(Frozen):
+    """One tool call that waits for a person's yes. A decision on it covers this call and no other."""
 
-
-class TaskSpec(Frozen):
-    """All that another process needs in order to go on with a Task, except keys and tool code."""
-
-    model: str
-    base_url: str | None = None
-    system: str
-    tools: tuple[str, ...]
-    options: ModelOptions
-    max_tool_steps: int
-    model_attempts: int
-    traceparent: str | None = None
+    task_id: str
+    step: int
+    tool: str
+    arguments: dict[str, JsonValue]
+    """All of them, as the tool will get them."""
+    reason: str | None = None
 
 
 class StepReport(Frozen):
@@ -64,6 +56,8 @@ class StepReport(Frozen):
     state: str
     attempts: int
     seconds: float | None
+    approved: bool | None = None
+    decided_by: str | None = None
 
 
 class Task(Frozen):
@@ -75,7 +69,9 @@ class Task(Frozen):
     prompt: str
     answer: str | None
     error: str | None
+    finish_reason: str | None
     waiting_for: str | None
+    approvals: tuple[Approval, ...]
     model: str
     habitat: str | None
     user_id: str | None

@@ -24,6 +24,8 @@ class ToolContext:
     user_id: str | None
     idempotency_key: str
     """The same for every run of this call, and for no other call."""
+    approved: bool
+    """Whether a person has said yes to this very call."""
     canceled: threading.Event = field(repr=False)
     """Set when the call should stop. A thread cannot be interrupted, so a slow sync tool should look."""
     _record_process: Callable[[ProcessId], None] = field(repr=False)

@@ -7,7 +7,7 @@ import re
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, ParamSpec, TypeVar, overload
+from typing import Any, Generic, Literal, Never, ParamSpec, TypeVar, overload
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError, ValidationError, create_model
@@ -16,7 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from umwelten.core.errors import ToolError
 from umwelten.core.tool_context import ToolContext
-from umwelten.infra.errors import InputError, list_problems, one_line
+from umwelten.infra.errors import InputError, list_problems, one_line, refuse_unknown
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,6 +24,16 @@ R = TypeVar("R")
 Effect = Literal["read", "idempotent", "once"]
 EFFECTS = typing.get_args(Effect)
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True)
+class Park:
+    """Return this from a tool that has done nothing yet, to ask for a person's yes.
+
+    On a yes the tool is called again with the same arguments, and `context.approved` is true.
+    """
+
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class Tool(Generic[P, R]):
     """The JSON Schema of the arguments."""
     _arguments: type[BaseModel] = field(repr=False)
     _context_parameter: str | None = field(repr=False)
+    needs_approval: bool = False
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
@@ -47,6 +58,8 @@ class Tool(Generic[P, R]):
             raise InputError(f'Tool {self.name}: effect must be read, idempotent or once, not "{self.effect}"')
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise InputError(f"Tool {self.name}: timeout must be a number of seconds above 0, not {self.timeout!r}")
+        if not isinstance(self.needs_approval, bool):
+            raise InputError(f"Tool {self.name}: needs_approval is True or False; to ask only sometimes, return Park()")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -57,15 +70,19 @@ class Tool(Generic[P, R]):
             return self
         return replace(self, function=self.function.__get__(instance, owner))
 
-    def bind(self, arguments: str, context: ToolContext) -> Callable[[], R]:
-        """Check the model's JSON arguments and give the call, ready to be made."""
+    def check(self, arguments: str) -> BaseModel:
+        """The model's JSON arguments, or a ToolError that tells it what is wrong with them."""
         try:
-            checked = self._arguments.model_validate_json(arguments.strip() or "{}")
+            return self._arguments.model_validate_json(arguments.strip() or "{}")
         except ValidationError as error:
             raise ToolError(
                 f"{self.name} was not run, because of its arguments: {one_line(list_problems(error), 1000)}. "
                 f"They must be one JSON object that fits {json.dumps(self.parameters)}"
             ) from None
+
+    def bind(self, arguments: str, context: ToolContext) -> Callable[[], R]:
+        """The call, ready to be made."""
+        checked = self.check(arguments)
         values = {str(info.alias): getattr(checked, key) for key, info in self._arguments.model_fields.items()}
         if self._context_parameter:
             values[self._context_parameter] = context
@@ -86,6 +103,7 @@ def tool(
     description: str | None = None,
     effect: Effect | None = None,
     timeout: float | None = None,
+    needs_approval: bool | None = None,
 ) -> Tool[P, R]: ...
 @overload
 def tool(
@@ -94,6 +112,7 @@ def tool(
     description: str | None = None,
     effect: Effect | None = None,
     timeout: float | None = None,
+    needs_approval: bool | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(
     function: Callable[..., Any] | None = None,
@@ -103,6 +122,8 @@ def tool(
     description: str | None = None,
     effect: Effect | None = None,
     timeout: float | None = None,
+    needs_approval: bool | None = None,
+    **unknown: Never,
 ) -> object:
     """Make a tool of a typed function, sync or async. Its docstring describes it and its arguments.
 
@@ -110,11 +131,15 @@ def tool(
         effect: What a second run would do. A `read` tool changes nothing and an `idempotent` one
             changes nothing more, so both are run again after a crash. `once`, the default, never is.
         timeout: Seconds after which the call is stopped and the model is told so.
+        needs_approval: Each call waits for a person's yes.
     """
+    refuse_unknown("A tool", unknown, ("name", "description", "effect", "timeout", "needs_approval"))
     if function is None:
-        return functools.partial(tool, name=name, description=description, effect=effect, timeout=timeout)
+        return functools.partial(
+            tool, name=name, description=description, effect=effect, timeout=timeout, needs_approval=needs_approval
+        )
     base = function if isinstance(function, Tool) else _from_function(function, name)
-    if name in (None, base.name) and (description, effect, timeout) == (None, None, None):
+    if name in (None, base.name) and (description, effect, timeout, needs_approval) == (None,) * 4:
         return base
     return replace(
         base,
@@ -122,6 +147,7 @@ def tool(
         description=description or base.description,
         effect=effect or base.effect,
         timeout=base.timeout if timeout is None else timeout,
+        needs_approval=base.needs_approval if needs_approval is None else needs_approval,
     )
 
 

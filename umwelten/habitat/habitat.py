@@ -1,33 +1,31 @@
 """Habitat: open a folder as an agent, and hold conversations with it."""
 
 import copy
-import logging
 import os
 import secrets
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from umwelten.core.dialogue.dialogue import Dialogue, Participant
 from umwelten.core.engine import default_engine
 from umwelten.core.handle import TaskHandle
 from umwelten.core.host import Host
 from umwelten.core.interaction import Interaction
-from umwelten.core.models import embedded
-from umwelten.core.models.choice import Choice, Wish, choose_model
+from umwelten.core.models.choice import Choice, Wish, choose_model, settle
 from umwelten.core.models.providers import EMBEDDED
 from umwelten.core.models.resolve import Model, details_of
 from umwelten.core.models.runner import ModelRunner
 from umwelten.core.stimulus import Stimulus
 from umwelten.core.store import jobs, reports
 from umwelten.core.task import MAX_ID_CHARS, Task, checked_id
+from umwelten.habitat.config import HabitatConfig
 from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.persona import load_stimulus
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
 from umwelten.infra.threads import in_thread
-
-log = logging.getLogger(__name__)
 
 
 class Habitat:
@@ -80,11 +78,15 @@ class Habitat:
             session_id = f"{channel}-{time.time_ns() // 10**6}-{secrets.token_hex(4)}"
         checked_id("A session id", session_id)
         await in_thread(lambda: self._stimulus(small=False))  # a broken file is reported before any download
-        if self._model is None:
-            self._model = await in_thread(self._settle_model)
-        interaction = _HabitatInteraction(self, self._model, session_id, user_id, channel)
+        interaction = _HabitatInteraction(self, await self._settled_model(), session_id, user_id, channel)
         await interaction.refresh()
         return interaction
+
+    def create_dialogue(self, topic: str, participants: Sequence[Participant], **options: Any) -> Dialogue:
+        """A Dialogue that is kept, with its transcripts, in this folder. The options are those of Dialogue."""
+        dialogue = Dialogue(topic, participants, **options)
+        dialogue._place = self._host, self.name
+        return dialogue
 
     async def resume(self) -> list[TaskHandle]:
         """Take over the Tasks that dead processes left, now and from now on. Gives those newly taken over."""
@@ -108,16 +110,12 @@ class Habitat:
     def _stimulus(self, *, small: bool) -> Stimulus:
         directory = self._host.directory
         persona = directory.persona_file(directory.config())
-        return load_stimulus(persona, list(self._host.own_tools().values()), small=small)
+        return load_stimulus(persona, list(self._host.own_tools().values()), self._host.loaded_skills(), small=small)
 
-    def _settle_model(self) -> str:
-        choice = model_choice(self._host.directory, self._flags)
-        if choice.provider == EMBEDDED and choice.name:
-            embedded.install(choice.name)
-        model = f"{choice.provider}:{choice.name or embedded.install_default()}"
-        if choice.is_guess and choice.name:
-            log.warning("Using %s, because %s. Choose another with -m or in config.json.", model, choice.reason)
-        return model
+    async def _settled_model(self) -> Model:
+        if self._model is None:
+            self._model = await in_thread(lambda: settle(model_choice(self._host.directory, self._flags)))
+        return self._model
 
 
 def model_choice(directory: WorkDirectory, flags: Wish) -> Choice:
@@ -135,6 +133,7 @@ class _HabitatInteraction(Interaction):
         self._habitat = habitat
         self._channel = channel
         self._loaded = Stimulus()
+        self._config = HabitatConfig()
         self._name = habitat.name
 
     async def refresh(self) -> None:
@@ -147,9 +146,17 @@ class _HabitatInteraction(Interaction):
             if value != getattr(self._loaded, option):
                 setattr(self.stimulus, option, copy.copy(value))
         self.stimulus.tools = {name: tool for name, tool in fresh.tools.items() if name not in removed} | own
-        self._loaded, self._name = fresh, self._habitat.name
+        config = self._habitat._host.directory.config()
+        if config.budget != self._config.budget:
+            self.budget = config.budget
+        if config.fallback_models != self._config.fallback_models:
+            self.fallbacks = [each for each in config.fallback_models if details_of(each) != details_of(self.model)]
+        self._loaded, self._config, self._name = fresh, config, self._habitat.name
 
     async def _host(self) -> Host:
+        return self._habitat._host
+
+    def _host_now(self) -> Host:
         return self._habitat._host
 
     async def _callers_tools(self) -> Collection[str]:

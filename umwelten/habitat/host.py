@@ -1,16 +1,20 @@
 """A Habitat's Host: its store, with the folder's tools, secrets and transcripts."""
 
-import functools
 import logging
 import re
 import secrets
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
-from umwelten.core.errors import ToolError
 from umwelten.core.host import Host, shared_host
+from umwelten.core.skills.folders import skills_in
+from umwelten.core.skills.loading import SKILL_TOOL, skill_tool
+from umwelten.core.skills.repositories import cloned
+from umwelten.core.skills.skill import Skill
 from umwelten.core.store.opening import Store, open_postgresql, open_sqlite
+from umwelten.core.store.rows import TASKS
 from umwelten.core.tools import AnyTool
 from umwelten.habitat.tools.clock import current_time
 from umwelten.habitat.tools.files import file_tools
@@ -29,9 +33,11 @@ class HabitatHost(Host):
     def __init__(self, directory: WorkDirectory) -> None:
         super().__init__(_open_store(directory))
         self.directory = directory
+        self.work_dir = directory.root
         self.folder_tools = FolderTools()
         self.openers: weakref.WeakSet[object] = weakref.WeakSet()
         """The Habitat objects that share this Host and have not been closed."""
+        self._unreachable: dict[str, ConfigError] = {}
         self._built_in = [current_time, *file_tools(directory)]
 
     @classmethod
@@ -50,27 +56,51 @@ class HabitatHost(Host):
         found = self.folder_tools.load(self.directory.root / config.tools_dir) if config.load_work_dir_tools else []
         tools = {tool.name: tool for tool in found}
         tools |= {tool.name: tool for tool in self._built_in if tool.name not in tools}
-        rules = {name: config.approvals.get(name, "allow") for name in tools}
-        return {
-            name: _refusing(tool) if rules[name] == "ask" else tool
-            for name, tool in tools.items()
-            if rules[name] != "deny"
-        }
+        rules = config.approvals
+        return {name: _with_rule(tool, rules.get(name)) for name, tool in tools.items() if rules.get(name) != "deny"}
+
+    def skills(self) -> list[Skill | ConfigError]:
+        """The folder's skills, and what is wrong with those that could not be loaded. This may block."""
+        root, config = self.directory.root, self.directory.config()
+        if not config.load_skills:
+            return []
+        clones = [self._clone(source, root / config.skills_cache_dir) for source in config.skills_from_git]
+        own = (root / Path(name).expanduser() for name in (".agents/skills", *config.skills_dirs))
+        found = skills_in([*(each for each in clones if isinstance(each, Path)), *own])
+        return [*found, *(each for each in clones if isinstance(each, ConfigError))]
+
+    def loaded_skills(self) -> list[Skill]:
+        return list({each.name: each for each in self.skills() if isinstance(each, Skill)}.values())
+
+    def spare_tools(self) -> Mapping[str, AnyTool]:
+        return {**super().spare_tools(), SKILL_TOOL: skill_tool(self.loaded_skills())}
+
+    def memory_folder(self) -> Path:
+        return self.directory.memory_folder
 
     async def copy_out(self, task_id: str) -> None:
+        session_id = (await self.database.read(TASKS.get, task_id)).session_id
+        await in_thread(lambda: self.copy_session(session_id))
+
+    def copy_session(self, session_id: str) -> None:
         try:
-            await in_thread(lambda: copy_session(self.database, self.directory.sessions, task_id))
+            copy_session(self.database, self.directory.sessions, session_id)
         except OSError as error:
             log.warning("The transcript was not updated (%s). The store has every message.", error)
 
+    def _clone(self, source: str, cache: Path) -> Path | ConfigError:
+        """A repository that could not be had is not tried again at every turn."""
+        if source not in self._unreachable:
+            try:
+                return cloned(source, cache)
+            except ConfigError as error:
+                log.warning("%s. Its skills are left out.", str(error).rstrip("."))
+                self._unreachable[source] = error
+        return self._unreachable[source]
 
-def _refusing(tool: AnyTool) -> AnyTool:
-    """Nothing here can ask a person, so a tool that needs their yes does not run."""
 
-    def refuse(*_: object, **__: object) -> None:
-        raise ToolError(f'{tool.name} was not run: config.json sets it to "ask", and there is nobody to ask here')
-
-    return replace(tool, function=functools.wraps(tool.function)(refuse), effect="read")
+def _with_rule(tool: AnyTool, rule: str | None) -> AnyTool:
+    return tool if rule is None else replace(tool, needs_approval=rule == "ask")
 
 
 def _open_store(directory: WorkDirectory) -> Store:

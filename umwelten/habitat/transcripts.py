@@ -1,9 +1,7 @@
 """sessions/ID/: an appended copy of a session's messages, which is rebuilt from the store if it is deleted."""
 
-import hashlib
 import json
 import os
-import re
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,44 +10,33 @@ from sqlalchemy import Connection
 from umwelten.core.context import parse_arguments
 from umwelten.core.messages import Message, well_formed
 from umwelten.core.models.runner import ModelDetails
-from umwelten.core.store import history
+from umwelten.core.store import history, tasks
 from umwelten.core.store.reports import moment
-from umwelten.core.store.rows import SESSIONS, TASKS
-from umwelten.core.store.tables import MessageRow, TaskRow
-from umwelten.habitat.config import read_json_object
+from umwelten.core.store.rows import SESSIONS
+from umwelten.core.store.tables import MessageRow
 from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError
-from umwelten.infra.files import lock_file, write_atomically
+from umwelten.infra.files import file_name_for, lock_file, write_atomically
+from umwelten.infra.json_files import read_json_object
 
 BLOCK_BYTES = 2**16
-MAX_FOLDER_BYTES = 200
 # JSON allows these raw, but many readers take them for the end of a line.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
-def session_folder(sessions: Path, session_id: str) -> Path:
-    """An id is used as it is, unless it would name some other place."""
-    name = re.sub(r"[/\\%]|^\.", lambda sign: f"%{ord(sign[0]):02X}", session_id)
-    if len(name.encode()) > MAX_FOLDER_BYTES:
-        name = f"{name[:40]}-{hashlib.sha256(session_id.encode()).hexdigest()[:16]}"
-    return sessions / name
-
-
-def copy_session(database: Database, sessions: Path, task_id: str) -> None:
+def copy_session(database: Database, sessions: Path, session_id: str) -> None:
     """Append the messages that the transcript lacks. Its last line says how far it has got."""
-    with database.transaction("read") as tx:
-        task = TASKS.get(tx, task_id)
-    folder = session_folder(sessions, task.session_id)
+    folder = sessions / file_name_for(session_id)
     # The lock comes before the transaction, so that the store we see has whatever the last writer copied.
     with lock_file(folder / "transcript.jsonl") as file, database.transaction("read") as tx:
         last_id = _last_id(file)
-        copied = history.position_of(tx, task.session_id, last_id) if last_id else None
-        rows = history.rows_from(tx, task.session_id, 0 if copied is None else copied + 1)
-        if rows:
+        copied = history.position_of(tx, session_id, last_id) if last_id else None
+        rows = history.rows_from(tx, session_id, 0 if copied is None else copied + 1)
+        if rows := [row for row in rows if row.message.role != "system"]:
             separator = "\n" if file.seek(0, os.SEEK_END) else ""  # the format has no final newline
             file.write((separator + "\n".join(map(_line, rows))).encode())
             file.flush()
-            _write_meta(tx, folder / "meta.json", task, rows[-1].created_at)
+            _write_meta(tx, folder / "meta.json", session_id, rows[-1].created_at)
 
 
 def _last_id(file: IO[bytes]) -> str | None:
@@ -105,7 +92,8 @@ def _content(message: Message) -> str | list[dict[str, Any]]:
         }
         return [{"type": "tool_result", **result}]
     if not message.tool_calls:
-        return message.content
+        said = f"[{message.name}]: {message.content}" if message.name else message.content
+        return "\n".join(filter(None, [*(f"[attached: {each.name}]" for each in message.attachments), said]))
     text = [{"type": "text", "text": message.content}] if message.content else []
     return text + [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": parse_arguments(call.arguments) or {}}
@@ -113,15 +101,18 @@ def _content(message: Message) -> str | list[dict[str, Any]]:
     ]
 
 
-def _write_meta(tx: Connection, path: Path, task: TaskRow, last_used: float) -> None:
+def _write_meta(tx: Connection, path: Path, session_id: str, last_used: float) -> None:
     try:
         known = read_json_object(path)
     except ConfigError:
         return  # somebody's edit, and not ours to overwrite
-    session, model = SESSIONS.get(tx, task.session_id), ModelDetails.parse(task.spec.model)
+    session, task = SESSIONS.get(tx, session_id), tasks.latest_of(tx, session_id)
     first = {"sessionId": session.id, "created": _timestamp(session.created_at), "type": session.channel}
-    user = {"userId": task.user_id} if task.user_id else {}
-    latest = {"lastUsed": _timestamp(last_used), "provider": model.provider, "model": model.name}
+    user = {"userId": task.user_id} if task and task.user_id else {}
+    latest = {"lastUsed": _timestamp(last_used)}
+    if task:
+        model = ModelDetails.parse(tasks.model_of(task))
+        latest |= {"provider": model.provider, "model": model.name}
     write_atomically(path, json.dumps(first | user | known | latest, indent=2))
 
 

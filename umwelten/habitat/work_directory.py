@@ -5,10 +5,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from umwelten.habitat.config import HabitatConfig, read_config, read_json_object
+from umwelten.habitat.config import HabitatConfig, read_config
 from umwelten.infra.env_file import read_env_file
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import write_atomically
+from umwelten.infra.json_files import read_json_object
 
 _PERSONA_FILES = ("STIMULUS.md", "prompts/main.md", "prompts/persona.md")
 _FIRST_STIMULUS = """\
@@ -46,6 +47,10 @@ class WorkDirectory:
     @property
     def store_folder(self) -> Path:
         return self.root / ".umwelten" / "store"
+
+    @property
+    def memory_folder(self) -> Path:
+        return self.root / ".umwelten" / "memory"
 
     @property
     def secret_files(self) -> tuple[Path, Path]:

@@ -1,5 +1,8 @@
 """Expected failures. Each message is one line that gives the culprit, the cause and a remedy."""
 
+import difflib
+from collections.abc import Iterable
+
 from pydantic import ValidationError
 
 
@@ -29,3 +32,10 @@ def list_problems(error: ValidationError) -> str:
     """Pydantic's findings on one line: `temperature: Input should be a valid number; …`."""
     found = ((".".join(map(str, item["loc"])), item["msg"]) for item in error.errors(include_url=False))
     return "; ".join(f"{where}: {what}" if where else what for where, what in found)
+
+
+def refuse_unknown(owner: str, unknown: Iterable[str], known: Iterable[str]) -> None:
+    """For `**unknown`, where Python's own TypeError would not say what was meant."""
+    for name in unknown:
+        close = difflib.get_close_matches(name, list(known), n=1)
+        raise InputError(f"{owner} has no option {name}" + (f"; did you mean {close[0]}?" if close else ""))

@@ -2,7 +2,9 @@
 
 import codecs
 import fcntl
+import hashlib
 import os
+import re
 import secrets
 import stat
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import IO
 from umwelten.infra.errors import ConfigError
 
 MAX_CONFIG_BYTES = 8 * 2**20
+MAX_NAME_BYTES = 200
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -60,6 +63,14 @@ def write_atomically(path: Path, text: str, *, replace: bool = True) -> None:
             draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def file_name_for(identifier: str) -> str:
+    """An id is used as it is, unless it would name some other place."""
+    name = re.sub(r"[/\\%]|^\.", lambda sign: f"%{ord(sign[0]):02X}", identifier)
+    if len(name.encode()) > MAX_NAME_BYTES:
+        return f"{name[:40]}-{hashlib.sha256(identifier.encode()).hexdigest()[:16]}"
+    return name
 
 
 def lock_file(path: Path, *, shared: bool = False) -> IO[bytes]:

@@ -31,8 +31,9 @@ class Request:
 
     @property
     def prompt(self) -> str:
-        """The user's latest message."""
-        return str(next(each["content"] for each in reversed(self.messages) if each["role"] == "user"))
+        """The text of the user's latest message."""
+        content = next(each["content"] for each in reversed(self.messages) if each["role"] == "user")
+        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
     @property
     def results(self) -> list[str]:

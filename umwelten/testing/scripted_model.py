@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 
 from umwelten.core.models.failures import ProviderError
+from umwelten.core.models.prices import Price
 from umwelten.core.models.runner import Chunk, ModelDetails, ModelRequest, ModelRunner
 from umwelten.core.models.wire import request_body
 from umwelten.infra.threads import in_thread
@@ -24,7 +25,15 @@ class ScriptedModel(ModelRunner):
             Call, several Calls, a Reply, or again a function that gives one.
     """
 
-    def __init__(self, script: Script | Iterable[Line | Script], *, name: str = "model") -> None:
+    def __init__(
+        self,
+        script: Script | Iterable[Line | Script],
+        *,
+        name: str = "model",
+        price: Price | None = None,
+        context_window: int | None = None,
+    ) -> None:
+        self.price, self.context_window = price, context_window
         self.details = ModelDetails("scripted", name)
         self.requests: list[Request] = []
         """Every request so far."""

@@ -8,10 +8,12 @@ from collections.abc import Awaitable, Iterator
 from rich.console import Console
 from rich.text import Text
 
+from umwelten.channels.terminal.approving import ask_about
 from umwelten.channels.terminal.markdown import print_markdown
 from umwelten.channels.terminal.text import harmless
 from umwelten.channels.terminal.view import TurnView
-from umwelten.core.errors import TaskFailed
+from umwelten.core.errors import ApprovalRequired, TaskFailed
+from umwelten.core.events import ApprovalEvent
 from umwelten.core.handle import TaskHandle
 from umwelten.core.response import ModelResponse
 
@@ -33,6 +35,9 @@ async def follow(starting: TaskHandle | Awaitable[TaskHandle], console: Console,
             with view:
                 async for event in task.events():
                     view.show(event)
+                    if isinstance(event, ApprovalEvent):
+                        with view.set_aside():
+                            await ask_about(task, event.approval, console)
         finally:
             canceling.cancel()
     return await task.result()
@@ -43,6 +48,8 @@ async def finish_adopted(tasks: list[TaskHandle], console: Console) -> None:
     for task in tasks:
         try:
             response = await follow(task, console, show_text=False)
+        except ApprovalRequired as error:
+            console.print(Text(f"{error}; `umwelten tasks show` has the details.", "yellow"), soft_wrap=True)
         except TaskFailed as error:
             console.print(Text(harmless(f"Task {task.id} failed: {error}"), "red"), soft_wrap=True)
         else:

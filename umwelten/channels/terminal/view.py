@@ -1,7 +1,9 @@
 """Showing a turn's events as they come."""
 
 import asyncio
+import contextlib
 import re
+from collections.abc import Iterator
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -13,6 +15,7 @@ from umwelten.channels.terminal.markdown import last_screenful, print_markdown
 from umwelten.channels.terminal.text import harmless, spend_line
 from umwelten.core.events import (
     AnswerEvent,
+    CompactionEvent,
     Event,
     ReasoningEvent,
     RetryEvent,
@@ -47,6 +50,7 @@ class TurnView:
         self._unprinted = ""
         self._has_printed = False
         self._activity = "waiting for the model"
+        self._timer: asyncio.TimerHandle | None = None
         self._spinner = Spinner("dots", style="dim")
         self._live = Live(console=console, get_renderable=self._draft, transient=True, auto_refresh=False)
 
@@ -60,14 +64,26 @@ class TurnView:
         self._print_text(len(self._unprinted))
         self._live.stop()
 
+    @contextlib.contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Leave the terminal to a question."""
+        was_live = self._live.is_started
+        self._live.stop()
+        yield
+        if was_live:
+            self._live.start()
+            self._redraw()
+
     def stopping(self) -> None:
         self._activity = "stopping"
 
     def _redraw(self) -> None:
         """From the event loop. Rich's own thread would race with printing, and erase finished lines."""
+        if self._timer:
+            self._timer.cancel()
         if self._live.is_started:
             self._live.refresh()
-            asyncio.get_running_loop().call_later(REDRAW_SECONDS, self._redraw)
+            self._timer = asyncio.get_running_loop().call_later(REDRAW_SECONDS, self._redraw)
 
     def show(self, event: Event) -> None:
         match event:
@@ -93,6 +109,8 @@ class TurnView:
                     f"{'✗' if event.is_error else '←'} {event.name}: {event.preview}",
                     "red" if event.is_error else "dim",
                 )
+            case CompactionEvent():
+                self._note(f"Compacted the first {event.messages:,} messages ({event.strategy}).", "dim")
             case StatusEvent(state="submitted" | "working"):
                 self._activity = event.detail or "waiting for the model"
             case AnswerEvent():

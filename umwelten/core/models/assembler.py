@@ -4,15 +4,14 @@ import json
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from umwelten.core.context import parse_arguments
 from umwelten.core.messages import MAX_MESSAGE_CHARS, Message, ToolCall, well_formed
 from umwelten.core.models.failures import ProviderError, provider_message
-from umwelten.core.models.runner import Chunk
-from umwelten.core.response import TokenUsage
-
-Part = Literal["text", "reasoning"]
+from umwelten.core.models.runner import Chunk, Piece
+from umwelten.core.models.think_tags import CLOSING, OPENING, Part, ThinkTags
+from umwelten.core.response import ReasoningDetail, TokenUsage
 
 # Lists of blocks that a provider wants back unchanged, and the field of a block that arrives in pieces.
 _BLOCK_LISTS = {
@@ -37,6 +36,10 @@ class StreamAssembler:
         self.reported_dollars: float | None = None
         self.finish_reason: str | None = None
         self.characters = 0
+        self.response_id: str | None = None
+        self.response_model: str | None = None
+        self._has_chunks = False
+        self._tags = ThinkTags()
         self._model = model
         self._on_text = on_text
         self._parts: dict[Part, list[str]] = {"text": [], "reasoning": []}
@@ -46,31 +49,48 @@ class StreamAssembler:
         self._call_at: dict[object, _Call] = {}
         self._blocks: dict[str, Any] = {}
 
-    def feed(self, chunk: Chunk) -> None:
+    def feed(self, piece: Piece) -> None:
         try:
-            self._feed(chunk)
+            if isinstance(piece, str):
+                self._take_delta({"content": piece})
+            elif isinstance(piece, ToolCall):
+                self._calls.append(_Call(piece.id, piece.name, [piece.arguments], piece.provider_blocks or {}))
+            elif isinstance(piece, TokenUsage):
+                self.usage = piece
+            else:
+                self._feed(piece)
         except (AttributeError, TypeError, ValueError, KeyError):
             raise ProviderError("it sent a chunk that is not in the OpenAI chat format") from None
         if self.characters > MAX_MESSAGE_CHARS:
             raise ProviderError(f"its reply is longer than the limit of {MAX_MESSAGE_CHARS:,} characters", 413)
 
+    def end(self) -> None:
+        """The stream has ended without an error. Only chunks have a finish reason whose absence tells of a break."""
+        if not self._has_chunks:
+            self.finish_reason = "stop"
+
     def message(self) -> Message:
         """The whole reply."""
+        self._take_text(*self._tags.rest())
         reasoning = "".join(self._parts["reasoning"])
         blocks = dict(self._blocks)
         if reasoning and self._calls and not blocks:
             # Models that reason between tool calls need to see that reasoning again.
-            blocks[self._reasoning_field] = reasoning
+            tagged = {"content": f"{OPENING}{reasoning}{CLOSING}{''.join(self._parts['text'])}"}
+            blocks = tagged if self._tags.were_found else {self._reasoning_field: reasoning}
         return Message(
             role="assistant",
             content="".join(self._parts["text"]),
             reasoning=reasoning or None,
             tool_calls=self._tool_calls(),
             model=self._model,
+            context_tokens=self.usage.total - self.usage.reasoning_tokens if self.usage else None,
             provider_blocks=json.loads(well_formed(json.dumps(blocks, ensure_ascii=False))) if blocks else None,
         )
 
     def _feed(self, chunk: Chunk) -> None:
+        if not self._has_chunks:
+            self._has_chunks, self.response_id, self.response_model = True, chunk.get("id"), chunk.get("model")
         if error := chunk.get("error"):
             code = error.get("code") if isinstance(error, Mapping) else None
             status = code if isinstance(code, int) and 400 <= code < 600 else None
@@ -87,7 +107,8 @@ class StreamAssembler:
             self._reasoning_field = name
             self._take_text("reasoning", delta[name])
         text = delta.get("content") or delta.get("refusal") or ""
-        self._take_text("text", text if isinstance(text, str) else "".join(p.get("text", "") for p in text))
+        for part, words in self._tags.feed(text if isinstance(text, str) else "".join(p.get("text", "") for p in text)):
+            self._take_text(part, words)
         for fragment in delta.get("tool_calls") or ():
             self._take_call(fragment)
         for name, growing in _BLOCK_LISTS.items():
@@ -147,7 +168,7 @@ class StreamAssembler:
         reported = TokenUsage(
             prompt_tokens=usage.get("prompt_tokens") or 0,
             completion_tokens=usage.get("completion_tokens") or 0,
-            cached_tokens=prompt.get("cached_tokens") or 0,
+            cached_tokens=prompt.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
             cache_write_tokens=usage.get("cache_creation_input_tokens") or prompt.get("cache_write_tokens") or 0,
             reasoning_tokens=completion.get("reasoning_tokens") or 0,
         )
@@ -155,6 +176,23 @@ class StreamAssembler:
             self.usage = reported
         if isinstance(dollars := usage.get("cost", usage.get("estimated_cost")), int | float):
             self.reported_dollars = float(dollars)
+
+
+def reasoning_details(message: Message) -> list[ReasoningDetail]:
+    """A reply's reasoning in one form, whichever provider's blocks it came in."""
+    kept: dict[str, Any] = message.provider_blocks or {}
+    details = []
+    for block in (block for name in _BLOCK_LISTS for block in kept.get(name, ())):
+        text = block.get("thinking") or block.get("text") or block.get("summary")
+        if isinstance(text, list):
+            text = "\n\n".join(str(part.get("text", "")) for part in text if isinstance(part, dict))
+        if text or block.get("signature"):
+            details.append(ReasoningDetail(type="text", text=str(text or ""), signature=block.get("signature")))
+        if data := block.get("data") or block.get("encrypted_content"):
+            details.append(ReasoningDetail(type="redacted", data=str(data)))
+    if message.reasoning and not any(detail.text for detail in details):
+        details.insert(0, ReasoningDetail(type="text", text=message.reasoning))
+    return details
 
 
 def _merge_block(blocks: list[dict[str, Any]], piece: Mapping[str, Any], growing: tuple[str, ...]) -> None:

@@ -1,16 +1,20 @@
 """Choosing a model when the user named part of one, or none."""
 
 import contextlib
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import httpx2
 
+from umwelten.core.models import embedded
 from umwelten.core.models.endpoint import is_loopback
-from umwelten.core.models.providers import EMBEDDED, PROVIDERS, Provider, find_provider
+from umwelten.core.models.providers import EMBEDDED, PROVIDERS, Provider, find_provider, known_provider
 from umwelten.core.models.runner import ModelDetails
 from umwelten.infra.errors import ConfigError, ServiceError
+
+log = logging.getLogger(__name__)
 
 PROBE_SECONDS = 3
 
@@ -35,7 +39,10 @@ class Choice:
 
 def choose_model(wishes: Sequence[Wish], environ: Mapping[str, str]) -> Choice:
     """The first wish, else a provider whose key is set, else a running local runtime, else the embedded one."""
-    if wished := _from_wishes([_split(wish) for wish in wishes if wish.provider or wish.model], environ):
+    alone = not any(wish.provider for wish in wishes)
+    if wished := _from_wishes(
+        [_split(wish, environ, alone) for wish in wishes if wish.provider or wish.model], environ
+    ):
         return wished
     for provider in PROVIDERS.values():
         if provider.default_model and provider.key(environ):
@@ -46,11 +53,23 @@ def choose_model(wishes: Sequence[Wish], environ: Mapping[str, str]) -> Choice:
     return Choice(EMBEDDED, None, "no model is configured, no key is set and no local runtime is running", True)
 
 
-def _split(wish: Wish) -> Wish:
+def settle(choice: Choice) -> str:
+    """The chosen model as `provider:name`. An embedded one is downloaded now, where progress can be shown."""
+    if choice.provider == EMBEDDED and choice.name:
+        embedded.install(choice.name)
+    model = f"{choice.provider}:{choice.name or embedded.install_default()}"
+    if choice.is_guess and choice.name:
+        log.warning("Using %s, because %s. Choose another with -m.", model, choice.reason)
+    return model
+
+
+def _split(wish: Wish, environ: Mapping[str, str], alone: bool) -> Wish:
+    """`mistral:7b` is Ollama's model where a provider is named elsewhere, unless Mistral's key is set."""
     if wish.model and not wish.provider:
         with contextlib.suppress(ConfigError):
             details = ModelDetails.parse(wish.model)
-            if details.provider in PROVIDERS:
+            provider = known_provider(details.provider)
+            if provider and (provider.name in PROVIDERS or alone or provider.key(environ)):
                 return Wish(wish.source, details.provider, details.name)
     return wish
 
@@ -77,7 +96,7 @@ def _from_wishes(wishes: Sequence[Wish], environ: Mapping[str, str]) -> Choice |
 
 def list_models(provider: Provider, environ: Mapping[str, str]) -> list[str]:
     """What a local runtime offers now. Raises ServiceError if nothing answers there."""
-    listing = _ask(provider, environ, "/models")
+    listing = ask_provider(provider, environ, "/models")
     try:
         return [str(each["id"]) for each in listing["data"]]
     except (KeyError, TypeError):
@@ -97,12 +116,14 @@ def _running_model(provider: Provider, environ: Mapping[str, str], *, insist: bo
 def _is_usable(provider: Provider, environ: Mapping[str, str], name: str) -> bool:
     if provider.name != "ollama":
         return "embed" not in name.lower()
-    shown = _ask(provider, environ, "/../api/show", {"model": name})
+    shown = ask_provider(provider, environ, "/../api/show", {"model": name})
     # A cloud model is listed like a local one, and nobody has asked for their words to leave the machine.
     return "tools" in shown.get("capabilities", ["tools"]) and not shown.get("remote_host")
 
 
-def _ask(provider: Provider, environ: Mapping[str, str], route: str, body: object = None) -> dict[str, Any]:
+def ask_provider(
+    provider: Provider, environ: Mapping[str, str], route: str, body: object = None, seconds: float | None = None
+) -> dict[str, Any]:
     url, key = f"{provider.configured_url(environ) or provider.default_url}{route}", provider.key(environ)
     try:
         found = httpx2.request(
@@ -110,13 +131,12 @@ def _ask(provider: Provider, environ: Mapping[str, str], route: str, body: objec
             url,
             json=body,
             headers={"authorization": f"Bearer {key}"} if key else {},
-            timeout=PROBE_SECONDS,
+            timeout=seconds or PROBE_SECONDS,
             trust_env=not is_loopback(url),
         ).json()
     except httpx2.HTTPError:
-        raise ServiceError(
-            f"{provider.name} does not answer; is it running? {provider.url_variable} sets the address"
-        ) from None
+        remedy = f"; is it running? {provider.url_variable} sets the address" if provider.url_variable else ""
+        raise ServiceError(f"{provider.name} does not answer{remedy}") from None
     except ValueError:
         return {}
     return found if isinstance(found, dict) else {}

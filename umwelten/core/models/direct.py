@@ -28,7 +28,7 @@ _sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
 
 class DirectRunner(Endpoint):
     def body(self, request: ModelRequest) -> dict[str, Any]:
-        body = request_body(self.details.name, request)
+        body = request_body(self.details.name, request, self.dialect)
         if not self.provider.thinking:
             body["chat_template_kwargs"] = {"enable_thinking": False}
         return body

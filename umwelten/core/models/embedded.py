@@ -8,7 +8,8 @@ from typing import Any
 from umwelten.core.context import Caps
 from umwelten.core.models.direct import DirectRunner
 from umwelten.core.models.failures import ProviderError
-from umwelten.core.models.runner import Chunk, ModelRequest, Rates
+from umwelten.core.models.prices import Price
+from umwelten.core.models.runner import Chunk, ModelRequest
 from umwelten.infra import ollama
 from umwelten.infra.errors import ServiceError
 from umwelten.infra.programs import DownloadError
@@ -26,6 +27,8 @@ FALLBACK = "smollm2-1.7b"
 class EmbeddedRunner(DirectRunner):
     # Two cores read a few dozen tokens a second.
     caps = Caps(user_message=8000, tool_result=2000)
+    price = Price(0, 0)
+    context_window = ollama.CONTEXT_TOKENS
 
     def body(self, request: ModelRequest) -> dict[str, Any]:
         return {"temperature": 0} | super().body(request)  # a small model that samples breaks its tool calls
@@ -39,9 +42,6 @@ class EmbeddedRunner(DirectRunner):
         async with contextlib.aclosing(super().stream(request)) as chunks:
             async for chunk in chunks:
                 yield chunk
-
-    async def rates(self, prompt_tokens: int) -> Rates:
-        return Rates(0, 0, 0, 0)
 
 
 def install(model: str) -> None:

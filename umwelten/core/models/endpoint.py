@@ -4,11 +4,18 @@ import ipaddress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from umwelten.core.context import Caps
 from umwelten.core.models.failures import ProviderError
-from umwelten.core.models.prices import listed_rates
+from umwelten.core.models.listed import litellm_models, with_own
+from umwelten.core.models.prices import Facts
 from umwelten.core.models.providers import Provider
-from umwelten.core.models.runner import ModelDetails, ModelRunner, Rates
+from umwelten.core.models.runner import ModelDetails, ModelRunner
+from umwelten.core.models.wire import Dialect
 from umwelten.infra.threads import in_thread
+
+_PDF_READERS = ("openai", "azure", "anthropic", "gemini", "vertex_ai", "bedrock", "openrouter")
+# Claude's prompts are cached only where a request asks for it.
+_CLAUDE_HOSTS = ("anthropic", "vertex_ai", "bedrock", "azure_ai", "openrouter")
 
 
 @dataclass
@@ -21,14 +28,24 @@ class Endpoint(ModelRunner):
     key: str | None = field(repr=False)
 
     def __post_init__(self) -> None:
+        if self.provider.litellm_name in _PDF_READERS:
+            self.caps = Caps(reads_pdf=True)
         if self.url:
             parts = urlsplit(self.url)
             self.base_url = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
 
-    async def rates(self, prompt_tokens: int) -> Rates | None:
-        if not (prefix := self.provider.litellm_name):
-            return None
-        return await in_thread(lambda: listed_rates(prefix, self.details.name, prompt_tokens))
+    @property
+    def dialect(self) -> Dialect:
+        host = self.provider.litellm_name
+        is_claude = host == "anthropic" or (host in _CLAUDE_HOSTS and "claude" in self.details.name.lower())
+        return Dialect(marks_cache=is_claude, schema_with_tools=host in ("openai", "azure"))
+
+    async def facts(self) -> Facts:
+        listing = None
+        if self.provider.litellm_name:
+            table = litellm_models() if litellm_models.cache_info().currsize else await in_thread(litellm_models)
+            listing = table.get(self.provider.litellm_name, {}).get(self.details.name)
+        return with_own(self.details, listing.facts if listing else await super().facts())
 
     def explain(self, error: ProviderError) -> str:
         remedy = ""

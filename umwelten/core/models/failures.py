@@ -4,6 +4,7 @@ import email.utils
 import json
 import math
 import random
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +15,24 @@ FIRST_DELAY_SECONDS = 0.5
 MAX_DELAY_SECONDS = 30
 MAX_RETRY_AFTER_SECONDS = 900
 _PASSING_STATUSES = (408, 409, 425, 429)
+# With another model to turn to, a long wait for this one is not worth it.
+ATTEMPTS_BEFORE_FALLBACK = 2
+PATIENCE_BEFORE_FALLBACK_SECONDS = 10
+
+_OVERFLOW = re.compile(
+    r"context[ _-]?(length|window|size|limit)|(prompt|input|string) (is )?too long|maximum (prompt|input|model) length"
+    r"|exceeds the maximum number of tokens|too many (input )?tokens|tokens_limit_reached|reduce the length"
+    r"|input tokens exceed|max_new_tokens. must be",
+    re.IGNORECASE,
+)
+_WINDOW = re.compile(
+    r"(?:context (?:length|window|size)(?: is| of)?(?: only)? \(?"
+    r"|tokens > |tokens allowed \(?|limit (?:is|of) )(\d{3,})"
+)
+_FILES = re.compile(
+    r"image|vision|pdf|document|multi-?modal|media[ _]type|content[ _]?(part|type)|\bfile", re.IGNORECASE
+)
+_SCHEMA = re.compile(r"response[ _]?(format|mime|schema)|json[ _]?schema|output_(format|config)|grammar", re.IGNORECASE)
 
 
 class ProviderError(Exception):
@@ -23,6 +42,30 @@ class ProviderError(Exception):
         super().__init__(message)
         self.status = status
         self.retry_after = _retry_after({name.lower(): value for name, value in (headers or {}).items()})
+
+    @property
+    def is_overflow(self) -> bool:
+        """The request did not fit in the window. Some servers say so with a 500, or inside the stream."""
+        return self.status not in (401, 403, 429) and bool(_OVERFLOW.search(str(self)))
+
+    @property
+    def stated_window(self) -> int | None:
+        stated = _WINDOW.search(str(self))
+        return int(stated[1]) if stated else None
+
+    @property
+    def is_bad_request(self) -> bool:
+        return self.status in (400, 413, 415, 422)
+
+    @property
+    def blames_files(self) -> bool:
+        return self.status == 413 or (
+            (self.is_bad_request or self.status in (404, 500)) and bool(_FILES.search(str(self)))
+        )
+
+    @property
+    def blames_schema(self) -> bool:
+        return self.is_bad_request and bool(_SCHEMA.search(str(self)))
 
     @property
     def category(self) -> str:
@@ -35,14 +78,18 @@ class Retry:
     delay_seconds: float
 
 
-def retry_or_stop(error: ProviderError, failures: int, attempts_allowed: int) -> Retry | None:
+def retry_or_stop(
+    error: ProviderError, failures: int, attempts_allowed: int, has_fallback: bool = False
+) -> Retry | None:
     """When to try again after the `failures`-th failure of a step, or None to stop."""
+    patience = PATIENCE_BEFORE_FALLBACK_SECONDS if has_fallback else MAX_RETRY_AFTER_SECONDS
+    attempts_allowed = min(attempts_allowed, ATTEMPTS_BEFORE_FALLBACK) if has_fallback else attempts_allowed
     passing = error.status is None or error.status in _PASSING_STATUSES or error.status >= 500
     out_of_credit = error.status == 429 and "insufficient_quota" in str(error)
     if not passing or out_of_credit or failures >= attempts_allowed:
         return None
     if error.retry_after is not None:
-        return Retry(error.retry_after) if error.retry_after <= MAX_RETRY_AFTER_SECONDS else None
+        return Retry(error.retry_after) if error.retry_after <= patience else None
     delay = min(FIRST_DELAY_SECONDS * 2 ** min(failures - 1, 10), MAX_DELAY_SECONDS)
     return Retry(delay * random.uniform(0.8, 1.2))
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from umwelten.core.models.listed import litellm_providers
 from umwelten.infra.errors import ConfigError
 
 EMBEDDED = "embedded"
@@ -24,6 +25,8 @@ class Provider:
     default_model: str | None = None
     """Used when nothing but this provider's key is configured."""
     thinking: bool = True
+    finds_own_key: bool = False
+    """litellm knows better than we do where this provider's credentials may be."""
 
     def key(self, environ: Mapping[str, str]) -> str | None:
         for variable in self.key_variables:
@@ -90,7 +93,7 @@ _ALL = (
     ),
     _hosted("togetherai", "https://api.together.xyz/v1", "TOGETHER_API_KEY", "together_ai", _OPEN_MODEL),
     _hosted("deepinfra", "https://api.deepinfra.com/v1/openai", "DEEPINFRA_API_KEY", "deepinfra", _OPEN_MODEL),
-    _hosted("nvidia", "https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY", None, _OPEN_MODEL),
+    _hosted("nvidia", "https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY", "nvidia_nim", _OPEN_MODEL),
     _hosted("minimax", "https://api.minimax.io/v1", "MINIMAX_API_KEY", "minimax", "MiniMax-M3", "MINIMAX_BASE_URL"),
     # No default model: GITHUB_TOKEN is mostly set for other work, and the last two are catalogues.
     _hosted("github-models", "https://models.github.ai/inference", "GITHUB_TOKEN"),
@@ -108,9 +111,19 @@ _ALL = (
 PROVIDERS = {provider.name: provider for provider in _ALL}
 
 
+def known_provider(name: str) -> Provider | None:
+    """One of ours, or else any of litellm's, under litellm's name for it."""
+    name = name.strip().lower()
+    if name in PROVIDERS or name not in litellm_providers():
+        return PROVIDERS.get(name)
+    stem = name.upper().replace("-", "_")
+    return Provider(name, None, f"{stem}_API_BASE", (f"{stem}_API_KEY",), litellm_name=name, finds_own_key=True)
+
+
 def find_provider(name: str) -> Provider:
-    if found := PROVIDERS.get(name.strip().lower()):
+    if found := known_provider(name):
         return found
-    close = difflib.get_close_matches(name, list(PROVIDERS), n=1)
+    close = difflib.get_close_matches(name, [*PROVIDERS, *sorted(litellm_providers())], n=1, cutoff=0.75)
     guess = f" (did you mean {close[0]}?)" if close else ""
-    raise ConfigError(f'Unknown provider "{name}"{guess}. The known ones are {", ".join(sorted(PROVIDERS))}.')
+    known = ", ".join(sorted(PROVIDERS))
+    raise ConfigError(f'Unknown provider "{name}"{guess}. The known ones are {known}, and any that litellm knows.')

@@ -1,5 +1,6 @@
 """From a model's name to something that can call it."""
 
+import os
 from collections.abc import Mapping
 
 from umwelten.core.models.direct import DirectRunner
@@ -15,7 +16,7 @@ Model = str | ModelDetails | Mapping[str, str] | ModelRunner
 def details_of(model: Model) -> ModelDetails:
     """The provider and name of a model, however it was given. An unknown provider is refused."""
     if isinstance(model, ModelRunner):
-        return model.details
+        return ModelDetails.parse(str(model.details))
     if isinstance(model, Mapping) and {"provider", "name"} <= model.keys():
         model = ModelDetails(model["provider"], model["name"])
     if not isinstance(model, str | ModelDetails):
@@ -23,6 +24,11 @@ def details_of(model: Model) -> ModelDetails:
     details = ModelDetails.parse(str(model))
     find_provider(details.provider)
     return details
+
+
+def model_runner(model: Model) -> ModelRunner:
+    """The built-in runner for a model, for a runner of your own to hand requests on to."""
+    return runner_for(model, os.environ)
 
 
 def runner_for(model: Model, environ: Mapping[str, str], recorded_url: str | None = None) -> ModelRunner:
@@ -34,7 +40,7 @@ def runner_for(model: Model, environ: Mapping[str, str], recorded_url: str | Non
     if provider.name == EMBEDDED:
         return EmbeddedRunner(provider, details, None, None)
     key = provider.key(environ)
-    if key is None and not provider.local:
+    if key is None and not (provider.local or provider.finds_own_key):
         raise ConfigError(f"{details} needs a key: set {provider.key_variables[0]} in the environment or in .env")
     url = provider.configured_url(environ) or recorded_url or provider.default_url
     return (DirectRunner if provider.default_url else LitellmRunner)(provider, details, url, key)

@@ -1,19 +1,25 @@
-"""What every way of calling a model has in common: a request in, OpenAI-format chunks out."""
+"""ModelRunner: what every way of calling a model has in common. A request goes in, and pieces of a reply come out."""
 
+import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
-from umwelten.core.context import Caps
-from umwelten.core.messages import Message
+from umwelten.core.context import Caps, tokens_in, tokens_of
+from umwelten.core.messages import Message, ToolCall
 from umwelten.core.models.failures import ProviderError
-from umwelten.core.task import ModelOptions
+from umwelten.core.models.prices import Facts, Price
+from umwelten.core.response import TokenUsage
+from umwelten.core.spec import ModelOptions, OutputSpec
 from umwelten.core.tools import AnyTool
 from umwelten.infra.errors import ConfigError
 
 Chunk = Mapping[str, Any]
 """One `chat.completion.chunk`, as parsed JSON. Only the assembler looks inside."""
+
+Piece = str | ToolCall | TokenUsage | Chunk
 
 
 @dataclass(frozen=True)
@@ -38,36 +44,44 @@ class ModelDetails:
 class ModelRequest:
     system: str
     messages: Sequence[Message]
-    tools: Sequence[AnyTool]
-    options: ModelOptions
+    tools: Sequence[AnyTool] = ()
+    options: ModelOptions = field(default_factory=ModelOptions)
     may_call_tools: bool = True
+    output: OutputSpec | None = None
+    """The reply is to be JSON that fits `output.json_schema`. The system prompt says so too."""
 
-
-@dataclass(frozen=True)
-class Rates:
-    """Dollars a token."""
-
-    prompt: float
-    completion: float
-    cache_read: float
-    cache_write: float
+    def estimate_tokens(self) -> int:
+        described = sum(tokens_in(tool.description + json.dumps(tool.parameters)) for tool in self.tools)
+        return math.ceil(tokens_in(self.system) + described + sum(map(tokens_of, self.messages)))
 
 
 class ModelRunner(ABC):
-    """Makes one request to one model, and never a second: only Temporal retries."""
+    """Makes one request to one model, and never a second: Umwelten does the retrying.
+
+    Subclass it and write `stream`, which runs on Umwelten's own event loop and must not block.
+    """
 
     details: ModelDetails
+    """Its name in responses, reports and the store. By default `custom:` and the class's name."""
+    price: Price | None = None
+    context_window: int | None = None
+
     base_url: str | None = None
     """Kept on the Task, so that a process which adopts it calls the same place. It holds no secret."""
     caps = Caps()
 
-    @abstractmethod
-    def stream(self, request: ModelRequest) -> AsyncGenerator[Chunk, None]:
-        """The reply's chunks. A failure is raised as `ProviderError`."""
+    def __new__(cls, *_: object, **__: object) -> Self:
+        runner = super().__new__(cls)
+        if not hasattr(cls, "details"):
+            runner.details = ModelDetails("custom", cls.__name__)
+        return runner
 
-    async def rates(self, prompt_tokens: int) -> Rates | None:
-        """The price of a request of this size, or None if it is unknown."""
-        return None
+    @abstractmethod
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Piece, None]:
+        """Yield text, ToolCalls and a TokenUsage, or chunks in the OpenAI format. Raise ProviderError to fail."""
+
+    async def facts(self) -> Facts:
+        return Facts(self.price, self.context_window)
 
     def explain(self, error: ProviderError) -> str:
         """The failure as one line for a person."""

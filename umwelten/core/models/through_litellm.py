@@ -11,6 +11,7 @@ from umwelten.core.models.endpoint import Endpoint
 from umwelten.core.models.failures import ProviderError, provider_message
 from umwelten.core.models.runner import Chunk, ModelRequest
 from umwelten.core.models.wire import request_body
+from umwelten.infra.errors import ConfigError
 from umwelten.infra.settings import settings
 from umwelten.infra.threads import in_thread
 
@@ -22,18 +23,21 @@ _QUIET_IMPORT = {
     "LITELLM_LOG": "CRITICAL",
 }
 _TRANSPORT_ERRORS = ("Connect", "Timeout", "Protocol", "ReadError", "Payload")
+# These have profiles, roles and sign-ins besides keys.
+_OWN_SIGN_IN = ("bedrock", "sagemaker", "vertex_ai", "azure", "github_copilot", "chatgpt")
 _litellm: ModuleType | None = None
 
 
 class LitellmRunner(Endpoint):
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Chunk, None]:
         litellm = _litellm or await in_thread(_import_litellm)
-        body = request_body(f"{self.provider.litellm_name}/{self.details.name}", request)
+        body = request_body(f"{self.provider.litellm_name}/{self.details.name}", request, self.dialect)
+        key = self.key or await in_thread(lambda: self._own_key(litellm, body["model"]))
         stream = None
         try:
             stream = await litellm.acompletion(
                 **body,
-                api_key=self.key,
+                api_key=key,
                 api_base=self.url,
                 timeout=settings().model_timeout_seconds,
                 num_retries=0,
@@ -47,6 +51,19 @@ class LitellmRunner(Endpoint):
         finally:
             if stream is not None:
                 await stream.aclose()
+
+    def _own_key(self, litellm: ModuleType, model: str) -> str | None:
+        """Left without a key, litellm would send some providers OPENAI_API_KEY, so those get a dummy."""
+        if str(self.provider.litellm_name).startswith(_OWN_SIGN_IN):
+            return None
+        try:
+            found = litellm.get_llm_provider(model, api_base=self.url)[2]
+            missing = litellm.validate_environment(model, api_base=self.url)["missing_keys"]
+        except Exception as error:
+            raise _provider_error(error) from None
+        if missing and not found:
+            raise ConfigError(f"{self.details} needs {' and '.join(missing)} in the environment or in .env")
+        return found or ("none" if self.provider.litellm_name in litellm.openai_compatible_providers else None)
 
 
 def _import_litellm() -> ModuleType:

@@ -6,11 +6,11 @@ import uuid
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, literal, select
 
 from umwelten.core.messages import Message
 from umwelten.core.store.rows import INBOX, MESSAGES
-from umwelten.core.store.tables import MessageRow, TaskRow
+from umwelten.core.store.tables import InboxRow, MessageRow, TaskRow
 
 CACHED_SESSIONS = 256
 CACHED_CHARS = 64_000_000
@@ -36,6 +36,17 @@ def rows_from(tx: Connection, session_id: str, start: int) -> Sequence[MessageRo
     return MESSAGES.query(tx, _FROM, session=session_id, start=start)
 
 
+def length(tx: Connection, session_id: str) -> int:
+    return int(tx.execute(select(_NEXT_POSITION), {"session": session_id}).scalar_one())
+
+
+def copy(tx: Connection, source: str, target: str, count: int) -> None:
+    """Positions stay the same, so that compactions and `read_more` still point at the right messages."""
+    kept = [MESSAGES.c.position, MESSAGES.c.id, MESSAGES.c.message, MESSAGES.c.created_at]
+    rows = select(literal(target), *kept).where(MESSAGES.c.session_id == source, MESSAGES.c.position < count)
+    tx.execute(MESSAGES.table.insert().from_select([MESSAGES.c.session_id, *kept], rows))
+
+
 def position_of(tx: Connection, session_id: str, message_id: str) -> int | None:
     newest_first = select(MESSAGES.c.position).order_by(MESSAGES.c.position.desc()).limit(1)
     found = newest_first.where(_OF_SESSION, MESSAGES.c.id == message_id)
@@ -46,21 +57,34 @@ def of_task(tx: Connection, task_id: str) -> list[Message]:
     return [row.message for row in MESSAGES.query(tx, _OF_TASK, task=task_id)]
 
 
-def receive(tx: Connection, task_id: str, text: str) -> None:
-    INBOX.insert(tx, {"task_id": task_id, "text": text, "has_joined": False})
+def answer_of(messages: Sequence[Message]) -> Message:
+    """The answer among a completed Task's messages. That of a compaction is its summary."""
+    last = (each for role in ("assistant", "system") for each in reversed(messages) if each.role == role)
+    return next(last, Message(role="assistant"))
+
+
+def receive(tx: Connection, task_id: str, message: Message, *, for_later: bool = False) -> None:
+    INBOX.insert(tx, {"task_id": task_id, "message": message, "has_joined": False, "is_for_later": for_later})
 
 
 def prompt_of(tx: Connection, task_id: str) -> str:
-    return INBOX.query(tx, _SENT.limit(1), task=task_id)[0].text
+    first = INBOX.query(tx, _SENT.where(~INBOX.c.is_for_later).limit(1), task=task_id)
+    return first[0].message.content if first else ""
 
 
-def join_inbox(tx: Connection, task: TaskRow) -> bool:
-    """Move what the user has sent into the history. False if there was nothing."""
-    waiting = INBOX.query(tx, _WAITING, task=task.id)
-    for row in waiting:
-        append(tx, task.session_id, task.id, Message(role="user", content=row.text))
+def waiting(tx: Connection, task_id: str) -> Sequence[InboxRow]:
+    return INBOX.query(tx, _WAITING, task=task_id)
+
+
+def join_inbox(tx: Connection, task: TaskRow) -> None:
+    """Move what the user has sent to the Task into the history."""
+    join(tx, task, [row for row in waiting(tx, task.id) if not row.is_for_later])
+
+
+def join(tx: Connection, task: TaskRow, rows: Sequence[InboxRow]) -> None:
+    for row in rows:
+        append(tx, task.session_id, None if row.is_for_later else task.id, row.message)
         INBOX.update(tx, row.id, has_joined=True)
-    return bool(waiting)
 
 
 class HistoryCache:
@@ -75,10 +99,16 @@ class HistoryCache:
         new = list(tx.execute(_MESSAGES_FROM, {"session": session_id, "start": len(known)}).scalars().all())
         messages = known + new
         with self._lock:
-            self._sessions[session_id] = (messages, size + sum(len(message.content) for message in new))
+            self._sessions[session_id] = (messages, size + sum(map(_size, new)))
             self._sessions.move_to_end(session_id)
             while len(self._sessions) > CACHED_SESSIONS or (
                 len(self._sessions) > 1 and sum(size for _, size in self._sessions.values()) > CACHED_CHARS
             ):
                 self._sessions.popitem(last=False)
         return messages
+
+
+def _size(message: Message) -> int:
+    if not message.attachments:
+        return len(message.content)
+    return len(message.content) + sum(len(each.data) + len(each.text) for each in message.attachments)

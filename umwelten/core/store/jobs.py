@@ -32,7 +32,7 @@ class OpenJob:
 
 def create(tx: Connection, job_id: str, workflow: str, placement: Placement) -> None:
     names = {"id": job_id, "workflow": workflow, "workflow_id": job_id}
-    state = {"is_open": True, "is_held": False, "restarts": 0, "progress": 0}
+    state = {"is_open": True, "is_held": False, "restarts": 0, "progress": 0, "nudges": 0}
     JOBS.insert(tx, names | state | {"owner": placement.owner, "queue": placement.queue})
 
 
@@ -46,6 +46,10 @@ def open_jobs(tx: Connection) -> list[OpenJob]:
     return [OpenJob(row, not alive[row.owner]) for row in rows]
 
 
+def is_orphan(tx: Connection, job_id: str) -> bool:
+    return not owners.is_alive(tx, JOBS.get(tx, job_id).owner)
+
+
 def closed_among(tx: Connection, job_ids: Collection[str]) -> list[JobRow]:
     return [job for job_id in job_ids if (job := JOBS.find(tx, job_id)) and not job.is_open]
 
@@ -55,6 +59,11 @@ def adopt(tx: Connection, job_id: str, placement: Placement) -> bool:
     job = JOBS.query(tx, JOBS.table.select().where(JOBS.c.id == job_id).with_for_update())[0]
     is_free = job.is_open and not job.is_held and not owners.is_alive(tx, job.owner)
     return is_free and JOBS.update(tx, job_id, owner=placement.owner, queue=placement.queue)
+
+
+def nudge(tx: Connection, job_id: str) -> None:
+    """Have the job's workflow told to look at the store. Whichever process owns the job sees to that."""
+    tx.execute(JOBS.table.update().where(JOBS.c.id == job_id).values(nudges=JOBS.c.nudges + 1))
 
 
 def release_hold(tx: Connection, job_id: str) -> None:

@@ -5,13 +5,29 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
-from umwelten.core.errors import TaskCanceled, TaskFailed
+from umwelten.core.errors import (
+    AttachmentRefused,
+    BudgetExceeded,
+    ContextOverflow,
+    InvalidObject,
+    TaskCanceled,
+    TaskFailed,
+)
+from umwelten.core.models.assembler import reasoning_details
 from umwelten.core.models.runner import ModelDetails
 from umwelten.core.response import ModelResponse, ResponseMetadata, Spend
-from umwelten.core.store import history, owners, steps, tasks
+from umwelten.core.store import approvals, history, owners, steps, tasks
 from umwelten.core.store.rows import JOBS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.core.task import OPEN_STATES, StepReport, Task
+
+# By the finish reason of a Task that failed.
+_FAILURES = {
+    "budget": BudgetExceeded,
+    "invalid_object": InvalidObject,
+    "attachment": AttachmentRefused,
+    "context_overflow": ContextOverflow,
+}
 
 
 def describe(tx: Connection, task_id: str) -> Task:
@@ -22,10 +38,12 @@ def describe(tx: Connection, task_id: str) -> Task:
         id=row.id,
         state=row.state,
         prompt=history.prompt_of(tx, task_id),
-        answer=history.of_task(tx, task_id)[-1].content if row.state == "completed" else None,
+        answer=history.answer_of(history.of_task(tx, task_id)).content if row.state == "completed" else None,
         error=row.error,
+        finish_reason=row.finish_reason,
         waiting_for=_waiting_for(tx, row),
-        model=row.spec.model,
+        approvals=approvals.pending(tx, row),
+        model=tasks.model_of(row),
         created_at=moment(row.created_at),
         ended_at=moment(row.ended_at) if row.ended_at else None,
         token_usage=spend.usage,
@@ -42,21 +60,33 @@ def newest(tx: Connection, limit: int | None, session_id: str | None = None) -> 
     return [describe(tx, row.id) for row in TASKS.query(tx, query)]
 
 
+def parked(tx: Connection) -> list[Task]:
+    return [
+        task
+        for each in tasks.undelivered(tx)
+        if TASKS.get(tx, each).state == "input-required" and (task := describe(tx, each)).approvals
+    ]
+
+
 def ids_starting_with(tx: Connection, prefix: str) -> list[str]:
     query = TASKS.table.select().where(TASKS.c.id.startswith(prefix, autoescape=True)).limit(5)
     return [row.id for row in TASKS.query(tx, query)]
 
 
-def response(tx: Connection, task_id: str) -> ModelResponse:
-    """The answer of a Task that has ended, or the reason that it has none."""
+def response(tx: Connection, task_id: str) -> tuple[ModelResponse, bool]:
+    """The answer of a Task that has ended and whether it is an object, or the reason that it has none."""
     task = TASKS.get(tx, task_id)
     if task.state == "canceled":
         raise TaskCanceled(f"Task {task_id} was canceled", task_id)
-    if task.state != "completed" or task.ended_at is None:
-        raise TaskFailed(task.error or f"Task {task_id} failed", task_id)
     messages = history.of_task(tx, task_id)
+    answer = history.answer_of(messages)
+    if task.state != "completed" or task.ended_at is None:
+        failure = _FAILURES.get(task.finish_reason or "", TaskFailed)(task.error or f"Task {task_id} failed", task_id)
+        if isinstance(failure, InvalidObject):
+            failure.text = answer.content
+        raise failure
     spend = total_spend(steps.of_task(tx, task_id))
-    model = ModelDetails.parse(task.spec.model)
+    model = ModelDetails.parse(answer.model or tasks.model_of(task))
     metadata = ResponseMetadata(
         task_id=task_id,
         session_id=task.session_id,
@@ -69,11 +99,15 @@ def response(tx: Connection, task_id: str) -> ModelResponse:
         finish_reason=task.finish_reason or "stop",
     )
     reasoning = "\n\n".join(message.reasoning for message in messages if message.reasoning)
-    return ModelResponse(content=messages[-1].content, reasoning=reasoning or None, metadata=metadata)
+    details = tuple(detail for message in messages for detail in reasoning_details(message))
+    found = ModelResponse(
+        content=answer.content, reasoning=reasoning or None, reasoning_details=details, metadata=metadata
+    )
+    return found, task.spec.output is not None
 
 
 def total_spend(taken: Sequence[StepRow]) -> Spend:
-    return sum((steps.spend_of(step) for step in taken if step.kind == "model"), Spend())
+    return sum((steps.spend_of(step) for step in taken if step.kind != "tool"), Spend())
 
 
 def moment(seconds: float) -> datetime:
@@ -90,6 +124,8 @@ def _step_report(step: StepRow) -> StepReport:
         state=step.state,
         attempts=step.attempts,
         seconds=seconds,
+        approved=step.approved,
+        decided_by=step.decided_by,
     )
 
 
@@ -99,9 +135,11 @@ def _waiting_for(tx: Connection, task: TaskRow) -> str | None:
     job = JOBS.get(tx, task.id)
     if job.is_held:
         return "a person to name it with `umwelten tasks wait` or `cancel`, because this store was copied or moved"
+    if parked := approvals.pending(tx, task):
+        return f"a person to approve or deny {', '.join(each.tool for each in parked)}"
     if not owners.is_alive(tx, job.owner):
         tools = f" and the tools {', '.join(task.spec.tools)}" if task.spec.tools else ""
         way = "`umwelten habitat` or `umwelten worker`" if task.habitat else "the program that started it"
-        return f"a process with the model {task.spec.model}{tools}, such as {way}"
+        return f"a process with the model {tasks.model_of(task)}{tools}, such as {way}"
     ahead = tasks.ahead_of(tx, task)
     return f"Task {ahead[0]}, which is ahead of it in the session" if ahead else None

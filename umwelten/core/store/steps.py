@@ -1,5 +1,6 @@
 """Steps: who may run one, and the single commit that ends it. This is what keeps work from being repeated."""
 
+import math
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from umwelten.core.events import PREVIEW_CHARS, Delta, RetryEvent, ToolResultEvent
 from umwelten.core.messages import Message, ToolCall
+from umwelten.core.models.prices import cost_of
 from umwelten.core.response import Cost, Spend, TokenUsage
-from umwelten.core.store import event_log, history, owners, tasks
+from umwelten.core.store import budgets, event_log, history, owners, tasks
 from umwelten.core.store.rows import STEPS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.infra.processes import ProcessId
@@ -46,13 +48,18 @@ def add(
     task_id: str,
     number: int,
     round: int,
+    kind: str,
     name: str,
-    effect: str,
+    effect: str = "read",
     call: ToolCall | None = None,
 ) -> None:
-    identity = {"task_id": task_id, "number": number, "round": round, "kind": "tool" if call else "model"}
-    state = {"name": name, "effect": effect, "call": call, "state": "pending", "attempts": 0, "failures": 0}
+    identity = {"task_id": task_id, "number": number, "round": round, "kind": kind, "name": name}
+    state = {"effect": effect, "call": call, "state": "pending", "attempts": 0, "failures": 0, "calls": 0}
     STEPS.insert(tx, identity | state | _NOTHING_SPENT)
+
+
+def remove(tx: Connection, step: StepRow) -> None:
+    tx.execute(STEPS.table.delete().where(STEPS.c.task_id == step.task_id, STEPS.c.number == step.number))
 
 
 def of_task(tx: Connection, task_id: str) -> Sequence[StepRow]:
@@ -78,7 +85,7 @@ def claim(
     """
     task = tasks.lock(tx, task_id)
     step = STEPS.find(tx, task_id, number)
-    if step is None or step.state == "done":
+    if step is None or step.state in ("done", "parked"):
         return "settled"
     effect = "once" if step.call and step.name in unsafe else step.effect
     if step.state == "running":
@@ -94,11 +101,21 @@ def claim(
     if task.cancel_requested:
         return "settled"
     if step.kind == "model":
-        if unfinished(tx, task_id)[0].number != number:  # a power cut undid a result that Temporal had heard of
+        # An earlier call has parked itself, or a power cut undid a result that Temporal had heard of.
+        if unfinished(tx, task_id)[0].number != number:
             return "settled"
         history.join_inbox(tx, task)
+    elif step.call and task.spec.limits and not step.calls and (refusal := budgets.refusal_of_tool(tx, task)):
+        record_result(tx, task, step, f"This call was not run. {refusal}.", is_error=True)
+        return "settled"
     attempt = step.attempts + 1
-    running = {"state": "running", "owner": owner, "attempts": attempt, "effect": effect}
+    running = {
+        "state": "running",
+        "owner": owner,
+        "attempts": attempt,
+        "effect": effect,
+        "calls": 1 if step.call else step.calls,
+    }
     STEPS.update(tx, task_id, number, **running, started_at=step.started_at or time.time())
     return Claim(task, step, attempt, effect)
 
@@ -113,6 +130,29 @@ def lock_if_held(tx: Connection, held: Claim) -> tuple[TaskRow, StepRow] | None:
 def confirm(tx: Connection, held: Claim) -> bool:
     """Write a claim again, to be synced: one that a power cut could undo would let a `once` tool run twice."""
     return bool(lock_if_held(tx, held)) and STEPS.update(tx, held.task.id, held.step.number, started_at=time.time())
+
+
+def reserve(tx: Connection, held: Claim, need: budgets.Need) -> budgets.Room | None:
+    """Set aside the most that a request can come to. None if it has to wait for other requests to end."""
+    rows = lock_if_held(tx, held)
+    if rows is None:
+        return None
+    task, step = rows
+    if step.held_tokens:  # a crash cut off the same request, whose prompt was probably billed
+        lost = TokenUsage(prompt_tokens=need.prompt_tokens, estimated=True)
+        spent = spend_of(step) + Spend(usage=lost, cost=cost_of(lost, need.price))
+        STEPS.update(tx, task.id, step.number, **spend_columns(spent))
+    room = budgets.room_for(tx, task, need)
+    output = min(room.tokens, need.most_output_tokens)
+    if output < 1:
+        return room
+    if room.unheld_tokens < output:
+        return None
+    price = need.price
+    micros = need.prompt_tokens * price.dearest_prompt + output * price.dearest_completion if price else 0
+    hold = {"held_tokens": need.prompt_tokens + math.ceil(output), "held_micros": math.ceil(micros)}
+    STEPS.update(tx, task.id, step.number, calls=step.calls + 1, **hold)
+    return room
 
 
 def abandon(tx: Connection, held: Claim) -> None:
@@ -162,12 +202,14 @@ def spend_of(step: StepRow) -> Spend:
     usage = TokenUsage(**{name: getattr(step, name) for name in TokenUsage.model_fields})
     if step.prompt_micros is None or step.completion_micros is None:
         return Spend(usage=usage, cost=None)
-    return Spend(usage=usage, cost=Cost(prompt_micros=step.prompt_micros, completion_micros=step.completion_micros))
+    cost = Cost(prompt_micros=step.prompt_micros, completion_micros=step.completion_micros, usage=usage)
+    return Spend(usage=usage, cost=cost)
 
 
 def spend_columns(spend: Spend) -> dict[str, object]:
-    money = {name: getattr(spend.cost, name, None) for name in Cost.model_fields}
-    return spend.usage.model_dump(exclude={"total"}) | money
+    """What is spent is no longer held."""
+    money = {name: getattr(spend.cost, name, None) for name in ("prompt_micros", "completion_micros")}
+    return spend.usage.model_dump(exclude={"total"}) | money | {"held_tokens": 0, "held_micros": 0}
 
 
 _NOTHING_SPENT = spend_columns(Spend())

@@ -17,9 +17,10 @@ from sqlalchemy import (
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+from umwelten.core.dialogue.spec import DialogueSpec, Floor
 from umwelten.core.events import Event
 from umwelten.core.messages import Message, ToolCall
-from umwelten.core.task import TaskSpec
+from umwelten.core.spec import Course, TaskSpec
 
 
 class Json(TypeDecorator[Any]):
@@ -82,6 +83,8 @@ class JobRow(Row, table=True):
     restarts: int
     """Restarts since `progress` last grew."""
     progress: int
+    nudges: int
+    """Counts the changes that its workflow has to be told of."""
     closed_at: float | None = Field(sa_type=Double)
 
 
@@ -89,6 +92,7 @@ class SessionRow(Row, table=True):
     __tablename__ = "sessions"
     id: str = Field(primary_key=True)
     channel: str
+    forked_from: str | None
     created_at: float = Field(sa_type=Double)
 
 
@@ -109,6 +113,7 @@ class TaskRow(Row, table=True):
     run_id: str | None
     parent_task_id: str | None = Field(index=True)
     spec: TaskSpec = _json(TaskSpec)
+    course: Course = _json(Course)
     cancel_requested: bool
     finish_reason: str | None
     error: str | None = _json(str)
@@ -122,8 +127,10 @@ class InboxRow(Row, table=True):
     __tablename__ = "inbox"
     id: int = Field(primary_key=True, sa_type=_COUNTER)
     task_id: str = Field(foreign_key="tasks.id", index=True)
-    text: str = _json(str)
+    message: Message = _json(Message)
     has_joined: bool
+    is_for_later: bool
+    """It was added to the session while this Task was last in line, and joins when the Task ends."""
 
 
 class MessageRow(Row, table=True):
@@ -139,13 +146,16 @@ class MessageRow(Row, table=True):
 
 
 class StepRow(Row, table=True):
-    """One model call or tool call: `pending`, then `running` under an owner, then `done`."""
+    """One model call or tool call: `pending`, then `running` under an owner, then `done`.
+
+    A tool call is `parked` while it waits for approval.
+    """
 
     __tablename__ = "steps"
     task_id: str = Field(primary_key=True, foreign_key="tasks.id")
     number: int = Field(primary_key=True)
     round: int
-    """How many model calls of the Task finished before this step."""
+    """How many replies of the Task called tools before this step."""
     kind: str
     name: str
     effect: str
@@ -156,6 +166,15 @@ class StepRow(Row, table=True):
     failures: int
     """Attempts that the provider failed. The other unfinished ones were cut short by a crash."""
     processes: list[str] | None = _json(list[str])
+    reason: str | None = _json(str)
+    """Why the tool asked for approval."""
+    approved: bool | None
+    decided_by: str | None
+    calls: int
+    """What it counts for in a budget of steps."""
+    held_tokens: int = Field(sa_type=BigInteger)
+    held_micros: int = Field(sa_type=BigInteger)
+    """What a request in flight may come to, which other Tasks under the same budget cannot spend."""
     prompt_tokens: int = Field(sa_type=BigInteger)
     completion_tokens: int = Field(sa_type=BigInteger)
     cached_tokens: int = Field(sa_type=BigInteger)
@@ -165,6 +184,29 @@ class StepRow(Row, table=True):
     prompt_micros: int | None = Field(sa_type=BigInteger)
     completion_micros: int | None = Field(sa_type=BigInteger)
     started_at: float | None = Field(sa_type=Double)
+    ended_at: float | None = Field(sa_type=Double)
+
+
+class BudgetMemberRow(Row, table=True):
+    """A Task whose spend counts toward a budget."""
+
+    __tablename__ = "budget_members"
+    budget_id: str = Field(primary_key=True)
+    task_id: str = Field(primary_key=True, foreign_key="tasks.id")
+
+
+class DialogueRow(Row, table=True):
+    """Its log is its session's messages, and its job has its id."""
+
+    __tablename__ = "dialogues"
+    id: str = Field(primary_key=True)
+    session_id: str = Field(foreign_key="sessions.id", unique=True)
+    spec: DialogueSpec = _json(DialogueSpec)
+    floor: Floor = _json(Floor)
+    cancel_requested: bool
+    stop_reason: str | None
+    error: str | None = _json(str)
+    created_at: float = Field(sa_type=Double)
     ended_at: float | None = Field(sa_type=Double)
 
 

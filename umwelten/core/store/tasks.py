@@ -1,27 +1,28 @@
 """A Task's life outside its steps: submitted, given its place in the session, steered, canceled, ended."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Connection, bindparam, func, or_, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from umwelten.core.events import StatusEvent
-from umwelten.core.store import event_log, history, jobs
-from umwelten.core.store.rows import JOBS, SESSIONS, STORE, TASKS
-from umwelten.core.store.tables import TaskRow
-from umwelten.core.task import OPEN_STATES, Envelope, TaskSpec, TaskState
+from umwelten.core.messages import Message
+from umwelten.core.spec import Course, TaskSpec
+from umwelten.core.store import event_log, history, jobs, sessions
+from umwelten.core.store.rows import BUDGET_MEMBERS, INBOX, JOBS, SESSIONS, STORE, TASKS
+from umwelten.core.store.sessions import HAS_NOT_ENDED, queue_of
+from umwelten.core.store.tables import InboxRow, TaskRow
+from umwelten.core.task import OPEN_STATES, Envelope, TaskState
 from umwelten.infra.database import is_postgresql
 from umwelten.infra.errors import InputError
 
 WORKFLOW = "Turn"
 
-_IS_OPEN = or_(*(TASKS.c.state == state for state in OPEN_STATES))
+_AT_THE_START = Course()
 _OF_SESSION = TASKS.c.session_id == bindparam("session")
-_QUEUE = select(TASKS.c.id, TASKS.c.sequence).where(_OF_SESSION, _IS_OPEN)
 _LAST_SEQUENCE = select(func.max(TASKS.c.sequence)).where(_OF_SESSION)
-_OPEN_CHILDREN = TASKS.table.select().where(TASKS.c.parent_task_id == bindparam("parent"), _IS_OPEN)
-_LOCK = select(SESSIONS.c.id).with_for_update(key_share=True)
-_LOCK_BY_TASK = _LOCK.where(
+_OPEN_CHILDREN = TASKS.table.select().where(TASKS.c.parent_task_id == bindparam("parent"), HAS_NOT_ENDED)
+_LOCK_BY_TASK = sessions.LOCK.where(
     SESSIONS.c.id == select(TASKS.c.session_id).where(TASKS.c.id == bindparam("task")).scalar_subquery()
 )
 
@@ -38,29 +39,51 @@ def envelope_of(task: TaskRow) -> Envelope:
     return Envelope(task_id=task.id, **shared)
 
 
-def submit(tx: Connection, envelope: Envelope, spec: TaskSpec, prompt: str, placement: jobs.Placement) -> None:
-    """Accept a message. From this commit on, any process can finish its Task."""
-    now, session_id, task_id = time.time(), envelope.session_id, envelope.task_id
-    SESSIONS.insert_if_new(tx, id=session_id, channel=envelope.channel, created_at=now)
+def submit(
+    tx: Connection, envelope: Envelope, spec: TaskSpec, prompt: Message | None, placement: jobs.Placement
+) -> None:
+    """Accept a Task. From this commit on, any process can finish it. Without a prompt it answers what is there."""
+    session_id, task_id = envelope.session_id, envelope.task_id
     if envelope.parent_task_id:
-        _lock_family_ties(tx)
-    if is_postgresql(tx):
-        tx.execute(_LOCK.where(SESSIONS.c.id == session_id))
+        lock_family_ties(tx)
+    sessions.open_and_lock(tx, session_id, envelope.channel)
+    if prompt is None and spec.purpose == "reply" and not (history.length(tx, session_id) or queue_of(tx, session_id)):
+        raise InputError("The conversation has no message to answer; pass one, or call add_message first")
     parent = TASKS.find(tx, envelope.parent_task_id) if envelope.parent_task_id else None
-    if parent and _waits_for(tx, queue_of(tx, session_id), parent.id):
-        raise InputError(f"Session {session_id} is waiting for this very call, so it could never answer")
+    if parent:
+        if _waits_for(tx, queue_of(tx, session_id), parent.id):
+            raise InputError(f"Session {session_id} is waiting for this very call, so it could never answer")
+        spec = spec.model_copy(update={"limits": parent.spec.limits + spec.limits})
     sequence = (tx.execute(_LAST_SEQUENCE, {"session": session_id}).scalar() or 0) + 1
-    row = {"id": task_id, "sequence": sequence, "state": "submitted", "spec": spec, "created_at": now}
-    row |= {"cancel_requested": bool(parent and parent.cancel_requested)}
+    row = {"id": task_id, "sequence": sequence, "state": "submitted", "spec": spec, "created_at": time.time()}
+    row |= {"course": _AT_THE_START, "cancel_requested": bool(parent and parent.cancel_requested)}
     TASKS.insert(tx, row | envelope.model_dump(exclude={"task_id"}))
-    history.receive(tx, task_id, prompt)
+    BUDGET_MEMBERS.insert(tx, *({"budget_id": limit.id, "task_id": task_id} for limit in spec.limits))
+    if prompt:
+        history.receive(tx, task_id, prompt)
     jobs.create(tx, task_id, WORKFLOW, placement)
 
 
-def queue_of(tx: Connection, session_id: str) -> list[str]:
-    """The session's unfinished Tasks in order. Only the first may run."""
-    rows = tx.execute(_QUEUE, {"session": session_id}).all()
-    return [row.id for row in sorted(rows, key=lambda row: row.sequence)]
+def latest_of(tx: Connection, session_id: str, *, before: int | None = None) -> TaskRow | None:
+    query = TASKS.table.select().where(_OF_SESSION).order_by(TASKS.c.sequence.desc()).limit(1)
+    query = query if before is None else query.where(TASKS.c.sequence < before)
+    return next(iter(TASKS.query(tx, query, session=session_id)), None)
+
+
+def model_of(task: TaskRow) -> str:
+    return task.spec.models[task.course.model].name
+
+
+def alter_course(tx: Connection, task: TaskRow, changes: Mapping[str, object]) -> TaskRow:
+    if not changes:
+        return task
+    TASKS.update(tx, task.id, course=task.course.model_copy(update=changes))
+    return TASKS.get(tx, task.id)
+
+
+def set_state(tx: Connection, task_id: str, state: TaskState) -> None:
+    TASKS.update(tx, task_id, state=state)
+    event_log.append(tx, task_id, [StatusEvent(state=state)])
 
 
 def ahead_of(tx: Connection, task: TaskRow) -> list[str]:
@@ -79,21 +102,12 @@ def undelivered(tx: Connection, session_id: str | None = None) -> list[str]:
 def is_delivering(tx: Connection, owner: str) -> bool:
     """Whether some Task of this owner has ended and not yet been delivered."""
     query = select(TASKS.c.id).join(JOBS.table, JOBS.c.id == TASKS.c.id)
-    return tx.execute(query.where(jobs.IS_OPEN, JOBS.c.owner == owner, ~_IS_OPEN).limit(1)).first() is not None
-
-
-def steer(tx: Connection, task_id: str, text: str) -> bool:
-    """Add to an unfinished Task's conversation, from its next model call on."""
-    task = lock(tx, task_id)
-    accepted = task.state in OPEN_STATES and not task.cancel_requested
-    if accepted:
-        history.receive(tx, task_id, text)
-    return accepted
+    return tx.execute(query.where(jobs.IS_OPEN, JOBS.c.owner == owner, ~HAS_NOT_ENDED).limit(1)).first() is not None
 
 
 def request_cancel(tx: Connection, task_id: str) -> list[str]:
     """Flag a Task and all that descends from it, and name those that were unfinished."""
-    _lock_family_ties(tx)
+    lock_family_ties(tx)
     task = lock(tx, task_id)
     if task.state not in OPEN_STATES:
         return []
@@ -109,16 +123,29 @@ def end(
     *,
     error: str | None = None,
     finish_reason: str | None = None,
+    inbox: Sequence[InboxRow] | None = None,
 ) -> None:
-    """End a Task whose calls all have results, which releases its session."""
-    if state != "completed" and not ahead_of(tx, task):
-        history.join_inbox(tx, task)
+    """End a Task whose calls all have results, which releases its session. `inbox` saves reading it again."""
+    inbox = history.waiting(tx, task.id) if inbox is None else inbox
+    if inbox and (ahead := ahead_of(tx, task)):
+        for row in inbox:
+            if row.is_for_later:
+                INBOX.update(tx, row.id, task_id=ahead[-1])
+    else:
+        history.join(tx, task, inbox)
+    if task.course.answered:
+        state, error, finish_reason = "completed", None, task.course.answered
     TASKS.update(tx, task.id, state=state, error=error, finish_reason=finish_reason, ended_at=time.time())
     event_log.append(tx, task.id, [StatusEvent(state=state, detail=error)])
+    if task.parent_task_id:
+        jobs.nudge(tx, task.parent_task_id)
 
 
-def _lock_family_ties(tx: Connection) -> None:
-    """One at a time, or a new child could slip past a cancel, and two could each close half of a cycle."""
+def lock_family_ties(tx: Connection) -> None:
+    """One at a time, or a new child could slip past a cancel, and two could each close half of a cycle.
+
+    Tasks under one budget take this lock to spend from it.
+    """
     if is_postgresql(tx):
         tx.execute(STORE.table.select().with_for_update())
 

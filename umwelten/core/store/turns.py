@@ -2,33 +2,71 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
-from umwelten.core.events import PREVIEW_CHARS, Delta, Event, RetryEvent, StatusEvent, ToolCallEvent
-from umwelten.core.messages import Message
+from umwelten.core.events import PREVIEW_CHARS, Event, RetryEvent, StatusEvent, ToolCallEvent
+from umwelten.core.messages import Message, ToolCall
 from umwelten.core.plan import Plan, PlannedTool
 from umwelten.core.response import Spend
-from umwelten.core.store import event_log, history, jobs, owners, steps, tasks
+from umwelten.core.spec import StepKind, TaskSpec
+from umwelten.core.store import approvals, event_log, history, jobs, owners, steps, tasks
 from umwelten.core.store.rows import STEPS, TASKS
 from umwelten.core.store.steps import Claim
 from umwelten.core.store.tables import StepRow, TaskRow
-from umwelten.core.task import OPEN_STATES
+from umwelten.core.task import OPEN_STATES, Envelope, TaskState
 
-UNKNOWN_TOOL = "(unknown)"
 NOT_RUN = "This call was not run, because its turn was stopped."
 NO_PROGRESS = f"The turn was restarted {jobs.MAX_RESTARTS} times without getting any further, and was given up"
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """What came of one request to the model, whole or not."""
-
-    message: Message
-    spend: Spend
-    unstored: Sequence[Delta]
+class End:
+    state: TaskState
     finish_reason: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class NextCall:
+    """A tool call that a reply asks for, and what is to become of it."""
+
+    call: ToolCall
+    name: str
+    effect: str
+    needs_approval: bool = False
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of a step that is not a tool call."""
+
+    then: StepKind | End
+    messages: Sequence[Message] = ()
+    events: Sequence[Event] = ()
+    calls: Sequence[NextCall] = ()
+    course: Mapping[str, object] = field(default_factory=dict)
+    """Changes to the Task's Course."""
+
+
+def submit(
+    tx: Connection, envelope: Envelope, spec: TaskSpec, prompt: Message | None, placement: jobs.Placement
+) -> bool:
+    """Accept a Task. True if that denied an approval, whose Task now has something to go on with."""
+    tasks.submit(tx, envelope, spec, prompt, placement)
+    return envelope.parent_task_id is None and approvals.supersede(tx, envelope.session_id, envelope.user_id)
+
+
+def steer(tx: Connection, task_id: str, text: str) -> bool:
+    """Add to an unfinished Task's conversation, from its next model call on. That denies what is parked."""
+    task = tasks.lock(tx, task_id)
+    accepted = task.state in OPEN_STATES and not task.cancel_requested and task.spec.purpose == "reply"
+    if accepted:
+        history.receive(tx, task_id, Message(role="user", content=text))
+        approvals.decide(tx, task_id, None, False, task.user_id, approvals.WENT_ON)
+    return accepted
 
 
 def admit(tx: Connection, task_id: str) -> Plan:
@@ -39,10 +77,12 @@ def admit(tx: Connection, task_id: str) -> Plan:
             event_log.append(tx, task_id, [StatusEvent(state="submitted", detail=f"waiting for Task {ahead[0]}")])
             return Plan("wait")
         history.join_inbox(tx, task)
-        TASKS.update(tx, task_id, state="working")
-        steps.add(tx, task_id, 1, 0, task.spec.model, "read")
-        event_log.append(tx, task_id, [StatusEvent(state="working")])
-        return Plan("run", model=task.spec.model, model_step=1)
+        if task.spec.memory_file and (before := tasks.latest_of(tx, task.session_id, before=task.sequence)):
+            tasks.alter_course(tx, task, {"learned": before.course.learned})
+        kind, model = "compact" if task.spec.purpose == "compact" else "model", tasks.model_of(task)
+        steps.add(tx, task_id, 1, 0, kind, model)
+        tasks.set_state(tx, task_id, "working")
+        return Plan("run", model=f"{kind} {model}", model_step=1)
     return _plan(tx, task)
 
 
@@ -52,32 +92,60 @@ def _plan(tx: Connection, task: TaskRow) -> Plan:
         return Plan("ended")
     if task.cancel_requested:
         return Plan("stop")
-    remaining = steps.unfinished(tx, task.id)
-    tools = [PlannedTool(step.number, step.name, step.effect == "read") for step in remaining if step.call]
-    return Plan("run", tools, task.spec.model, remaining[-1].number)
+    *calls, last = steps.unfinished(tx, task.id)
+    tools = [PlannedTool(step.number, step.name, step.effect == "read") for step in calls if step.state != "parked"]
+    if len(tools) < len(calls):
+        return Plan("run", tools) if tools else Plan("wait")
+    return Plan("run", tools, f"{last.kind} {last.name}", last.number)
 
 
-def finish_model(tx: Connection, held: Claim, attempt: Attempt, effects: Mapping[str, str]) -> Plan:
-    """Commit a reply with its usage, and with it either the next round's steps or the Task's end."""
-    if rows := steps.lock_if_held(tx, held):
-        task, step = rows
-        _close_attempt(tx, step, attempt, state="done", ended_at=time.time())
-        history.append(tx, task.session_id, task.id, attempt.message)
-        events: list[Event] = [*attempt.unstored]
-        number, next_round = step.number + 1, step.round + 1
-        for call in attempt.message.tool_calls:
-            # A name that the model made up is its own words, which must not reach Temporal.
-            name = call.name if call.name in effects else UNKNOWN_TOOL
-            steps.add(tx, task.id, number, next_round, name, effects.get(name, "read"), call)
-            events.append(ToolCallEvent(step=number, name=call.name, arguments=call.arguments[:PREVIEW_CHARS]))
-            number += 1
-        event_log.append(tx, task.id, events)
-        if attempt.message.tool_calls or history.join_inbox(tx, task):
-            steps.add(tx, task.id, number, next_round, task.spec.model, "read")
-        else:
-            tasks.end(tx, task, "completed", finish_reason=attempt.finish_reason)
+def finish_model(tx: Connection, held: Claim, outcome: Outcome, spend: Spend | None, failed: bool = False) -> Plan:
+    """Commit a step with its messages and usage, and with it either the next steps or the Task's end.
+
+    `spend` is None if the step found that it had nothing to do, and then it leaves no row.
+    """
+    rows = steps.lock_if_held(tx, held)
+    if rows is None:
+        return _plan(tx, TASKS.get(tx, held.task.id))
+    task, step = tasks.alter_course(tx, rows[0], outcome.course), rows[1]
+    if spend is None and step.attempts == 1:
+        steps.remove(tx, step)
+    else:
+        _close_attempt(tx, step, spend or Spend(), failed, state="done", ended_at=time.time())
+    for message in outcome.messages:
+        history.append(tx, task.session_id, task.id, message)
+    event_log.append(tx, task.id, outcome.events)
+    then = outcome.then
+    if isinstance(then, End):
+        inbox = history.waiting(tx, task.id)
+        if then.state != "completed" or all(row.is_for_later for row in inbox):
+            tasks.end(tx, task, then.state, error=then.error, finish_reason=then.finish_reason, inbox=inbox)
             return Plan("ended")
-    return _plan(tx, rows[0] if rows else TASKS.get(tx, held.task.id))
+        task, then = tasks.alter_course(tx, task, {"answered": None}), "model"  # it was steered meanwhile
+    next_round = step.round + bool(outcome.calls)
+    for number, planned in enumerate(outcome.calls, step.number + 1):
+        _add_call(tx, task, number, next_round, planned)
+    steps.add(tx, task.id, step.number + len(outcome.calls) + 1, next_round, then, tasks.model_of(task))
+    return _plan(tx, task)
+
+
+def _add_call(tx: Connection, task: TaskRow, number: int, round: int, planned: NextCall) -> None:
+    call = planned.call
+    steps.add(tx, task.id, number, round, "tool", planned.name, planned.effect, call)
+    event_log.append(
+        tx, task.id, [ToolCallEvent(step=number, name=call.name, arguments=call.arguments[:PREVIEW_CHARS])]
+    )
+    if planned.refusal:
+        steps.record_result(tx, task, STEPS.get(tx, task.id, number), planned.refusal, is_error=True)
+    elif planned.needs_approval:
+        approvals.park(tx, task.id, number)
+
+
+def retry_model(tx: Connection, held: Claim, spend: Spend, reason: str) -> None:
+    """Count a failed request. The step waits for its retry."""
+    if rows := steps.lock_if_held(tx, held):
+        _close_attempt(tx, rows[1], spend, True, state="pending")
+        event_log.append(tx, held.task.id, [RetryEvent(step=held.step.number, attempt=held.attempt, reason=reason)])
 
 
 def finish_tool(tx: Connection, held: Claim, content: str, is_error: bool) -> Plan:
@@ -86,28 +154,10 @@ def finish_tool(tx: Connection, held: Claim, content: str, is_error: bool) -> Pl
     return _plan(tx, rows[0] if rows else TASKS.get(tx, held.task.id))
 
 
-def fail_model(tx: Connection, held: Claim, attempt: Attempt, reason: str, *, final: bool) -> None:
-    """Count a failed request. The step waits for its retry, or the Task fails."""
-    if rows := steps.lock_if_held(tx, held):
-        task, step = rows
-        if final:
-            _close_attempt(tx, step, attempt, state="done", failures=step.failures + 1, ended_at=time.time())
-            tasks.end(tx, task, "failed", error=reason)
-        else:
-            _close_attempt(tx, step, attempt, state="pending", failures=step.failures + 1)
-            event_log.append(tx, task.id, [RetryEvent(step=step.number, attempt=held.attempt, reason=reason)])
-
-
-def cancel_model(tx: Connection, held: Claim, attempt: Attempt) -> None:
-    """Keep what the user had already seen of a canceled reply, and end the Task."""
-    if rows := steps.lock_if_held(tx, held):
-        task, step = rows
-        _close_attempt(tx, step, attempt, state="done", ended_at=time.time())
-        if attempt.message.content:
-            seen = Message(role="assistant", content=attempt.message.content, model=attempt.message.model)
-            history.append(tx, task.session_id, task.id, seen)
-        event_log.append(tx, task.id, attempt.unstored)
-        tasks.end(tx, task, "canceled")
+def park_tool(tx: Connection, held: Claim, reason: str | None) -> Plan:
+    if steps.lock_if_held(tx, held):
+        approvals.park(tx, held.task.id, held.step.number, reason)
+    return _plan(tx, TASKS.get(tx, held.task.id))
 
 
 def stop(tx: Connection, task_id: str, error: str | None = None, idle_owner: str | None = None) -> bool:
@@ -124,11 +174,11 @@ def stop(tx: Connection, task_id: str, error: str | None = None, idle_owner: str
     for step in remaining:
         steps.end_processes(step)
         if step.call:
-            steps.record_result(tx, task, step, steps.OUTCOME_UNKNOWN if step.attempts else NOT_RUN, is_error=True)
+            steps.record_result(tx, task, step, steps.OUTCOME_UNKNOWN if step.calls else NOT_RUN, is_error=True)
         elif step.attempts:
             STEPS.update(tx, task_id, step.number, state="done", ended_at=time.time())
         else:
-            tx.execute(STEPS.table.delete().where(STEPS.c.task_id == task_id, STEPS.c.number == step.number))
+            steps.remove(tx, step)
     if task.cancel_requested:
         tasks.end(tx, task, "canceled")
     else:
@@ -139,7 +189,9 @@ def stop(tx: Connection, task_id: str, error: str | None = None, idle_owner: str
 def note_restart(tx: Connection, task_id: str) -> None:
     """Fail a Task that keeps being restarted in the same place. Waiting is not being stuck."""
     task = tasks.lock(tx, task_id)
-    if task.state not in OPEN_STATES or tasks.ahead_of(tx, task) or _at_work(tx, steps.unfinished(tx, task_id)):
+    if task.state not in ("submitted", "working") or tasks.ahead_of(tx, task):
+        return
+    if _at_work(tx, steps.unfinished(tx, task_id)):
         return
     if not jobs.count_restart(tx, task_id, steps.count_finished(tx, task_id)):
         stop(tx, task_id, NO_PROGRESS)
@@ -149,6 +201,6 @@ def _at_work(tx: Connection, remaining: Sequence[StepRow]) -> list[StepRow]:
     return [step for step in remaining if step.state == "running" and owners.is_alive(tx, step.owner)]
 
 
-def _close_attempt(tx: Connection, step: StepRow, attempt: Attempt, **values: object) -> None:
-    spent = steps.spend_columns(steps.spend_of(step) + attempt.spend)
-    STEPS.update(tx, step.task_id, step.number, **values, **spent)
+def _close_attempt(tx: Connection, step: StepRow, spend: Spend, failed: bool, **values: object) -> None:
+    spent = steps.spend_columns(steps.spend_of(step) + spend)
+    STEPS.update(tx, step.task_id, step.number, failures=step.failures + failed, **values, **spent)

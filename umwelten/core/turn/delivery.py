@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from umwelten.core import spans
 from umwelten.core.host import Host
 from umwelten.core.response import Spend
-from umwelten.core.store import jobs, reports, steps, tasks, turns
+from umwelten.core.store import history, jobs, reports, sessions, steps, tasks, turns
 from umwelten.core.store.rows import JOBS, TASKS
 from umwelten.core.turn.executions import WATCH_SECONDS
+from umwelten.infra import telemetry
 
 
 @dataclass(frozen=True)
@@ -17,8 +19,8 @@ class Delivered:
     state: str
     steps: int
     spend: Spend
-    next_workflow_id: str | None
-    """The workflow of the Task whose turn it now is in the session."""
+    waiters: list[str]
+    """The workflows that wait for this: the session's next Task, and a Dialogue that this was a turn of."""
 
 
 async def stop(host: Host, task_id: str, error: str | None) -> None:
@@ -43,8 +45,11 @@ async def deliver(host: Host, task_id: str) -> Delivered:
 
 def _close(tx: Connection, task_id: str) -> Delivered:
     task = TASKS.get(tx, task_id)
-    jobs.close(tx, task_id)
     taken = steps.of_task(tx, task_id)
-    waiting = tasks.queue_of(tx, task.session_id)
-    next_workflow_id = JOBS.get(tx, waiting[0]).workflow_id if waiting else None
-    return Delivered(task.state, len(taken), reports.total_spend(taken), next_workflow_id)
+    spend = reports.total_spend(taken)
+    if telemetry.is_on() and JOBS.get(tx, task_id).is_open:
+        spans.whole_task(task, history.of_task(tx, task_id), spend)
+    jobs.close(tx, task_id)
+    waiting = [*sessions.queue_of(tx, task.session_id)[:1], *filter(None, [task.parent_task_id])]
+    waiters = [job.workflow_id for each in waiting if (job := JOBS.find(tx, each)) and job.is_open]
+    return Delivered(task.state, len(taken), spend, waiters)

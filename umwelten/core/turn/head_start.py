@@ -17,5 +17,5 @@ async def head_start(host: Host, task_id: str, plan: Plan) -> None:
     for tool in plan.tools:
         if tool.is_read:
             host.executions.begin_early(await tool_step(host, task_id, tool.step))
-    if not plan.tools:
+    if plan.model_step and not plan.tools:
         host.executions.begin_early(await model_step(host, task_id, plan.model_step))

@@ -1,31 +1,32 @@
-"""A model step: send the conversation, stream the reply, and commit it or its failure."""
+"""A step that calls a model, to reply, compact or remember: doing it, and deciding what a failure leads to."""
 
 import asyncio
-import contextlib
 import functools
-import json
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from typing import cast
 
-from umwelten.core import context
+from umwelten.core.events import RetryEvent
 from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import Message
-from umwelten.core.models.assembler import StreamAssembler
 from umwelten.core.models.failures import ProviderError, retry_or_stop
-from umwelten.core.models.prices import cost_of
-from umwelten.core.models.runner import ModelRequest, ModelRunner
 from umwelten.core.plan import Plan
-from umwelten.core.response import Spend, TokenUsage
-from umwelten.core.store import steps, tasks, turns
+from umwelten.core.response import Spend
+from umwelten.core.spec import StepKind
+from umwelten.core.store import steps, turns
 from umwelten.core.store.rows import STEPS
 from umwelten.core.store.steps import Claim
+from umwelten.core.store.turns import End, Outcome
+from umwelten.core.turn import compacting, remembering, replying
 from umwelten.core.turn.executions import Step
-from umwelten.core.turn.read_more import read_more_tool
-from umwelten.infra import telemetry
-from umwelten.infra.errors import UmweltenError
+from umwelten.core.turn.model_call import Canceled, GiveUp, ModelCall, OverBudget
+from umwelten.infra.errors import ConfigError, InputError
 
-CHARS_PER_TOKEN = 4
-
-_NOTHING = turns.Attempt(Message(role="assistant"), Spend(), ())
+_PERFORM: dict[str, Callable[[ModelCall], Awaitable[Outcome]]] = {
+    "model": replying.reply,
+    "compact": compacting.compact,
+    "remember": remembering.remember,
+}
 
 
 class ModelFailed(Exception):
@@ -42,7 +43,7 @@ class ModelOutcome:
     spend: Spend
 
 
-async def model_step(host: Host, task_id: str, number: int) -> Step[ModelOutcome | None]:
+async def model_step(host: Host, task_id: str, number: int) -> Step[ModelOutcome]:
     return Step(task_id, number, functools.partial(_attempt, host, await host.equip(task_id)))
 
 
@@ -56,102 +57,70 @@ async def call_model(host: Host, task_id: str, number: int) -> ModelOutcome:
     return ModelOutcome(plan, steps.spend_of(step) if step else Spend())
 
 
-async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> ModelOutcome | None:
-    task, commit = claim.task, host.executions.commit
+async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> ModelOutcome:
+    call, category = ModelCall(host, equipment, claim, stop), None
     try:
         if claim.attempt - claim.step.failures > steps.MAX_INTERRUPTIONS:
-            raise UmweltenError(f"The call to {task.spec.model} was interrupted every time, and was given up")
-        runner = host.runner(task, equipment)
-    except UmweltenError as error:
-        await commit(turns.fail_model, claim, _NOTHING, str(error), final=True)
-        raise ModelFailed("the model cannot be called") from None
-    request = await _request(host, equipment, runner, claim)
-    attributes = tasks.envelope_of(task).span_attributes() | {
-        "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": runner.details.provider,
-        "gen_ai.request.model": runner.details.name,
-    }
-    with telemetry.span(f"chat {runner.details.name}", attributes, task.spec.traceparent) as span:
-        with host.streams.open(claim) as stream:
-            reply = StreamAssembler(task.spec.model, stream.add)
-            failure = await _listen(runner, request, reply, stop)
-        spend = await _spend(runner, request, reply)
-        span.set_attribute("gen_ai.usage.input_tokens", spend.usage.prompt_tokens)
-        span.set_attribute("gen_ai.usage.output_tokens", spend.usage.completion_tokens)
-        attempt = turns.Attempt(reply.message(), spend, stream.unstored(), _finish_reason(reply))
-
-        if failure is None and reply.finish_reason:
-            if not request.may_call_tools:
-                without_calls = attempt.message.model_copy(update={"tool_calls": (), "provider_blocks": None})
-                attempt = replace(attempt, message=without_calls, finish_reason="max_tool_steps")
-            effects = {tool.name: tool.effect for tool in request.tools}
-            plan = await commit(turns.finish_model, claim, attempt, effects)
-            if plan.action == "ended":
-                host.feed.publish(task.id, is_end=True)
-            return ModelOutcome(plan, spend)
-        if stop.done():
-            await commit(turns.cancel_model, claim, attempt)
-            return None
-        failure = failure or ProviderError("the stream ended before the reply did")
-        failures = claim.step.failures + 1
-        retry = retry_or_stop(failure, failures, task.spec.model_attempts)
-        reason = runner.explain(failure) + (f" ({failures} attempts)" if failures > 1 and not retry else "")
-        await commit(turns.fail_model, claim, attempt, reason, final=retry is None)
-        raise ModelFailed(failure.category, retry.delay_seconds if retry else None)
-
-
-async def _request(host: Host, equipment: Equipment, runner: ModelRunner, claim: Claim) -> ModelRequest:
-    spec = claim.task.spec
-    history = await host.database.read(host.history.load, claim.task.session_id)
-    prepared = context.prepare(history, spec.model, runner.caps)
-    tools = list(equipment.tools.values())
-    if prepared.is_shortened:
-        tools.append(read_more_tool(host, runner.caps))
-    may_call_tools = claim.step.round < spec.max_tool_steps
-    return ModelRequest(spec.system, prepared.messages, tools, spec.options, may_call_tools)
-
-
-async def _listen(
-    runner: ModelRunner, request: ModelRequest, reply: StreamAssembler, stop: asyncio.Future[None]
-) -> ProviderError | None:
-    """Feed `reply` until the stream ends, fails or is stopped. Stopping closes the connection."""
-
-    async def consume() -> None:
-        async with contextlib.aclosing(runner.stream(request)) as chunks:
-            async for chunk in chunks:
-                reply.feed(chunk)
-
-    listening = asyncio.create_task(consume())
-    await asyncio.wait([listening, stop], return_when=asyncio.FIRST_COMPLETED)
-    listening.cancel()
-    try:
-        await listening
-    except asyncio.CancelledError:
-        return None
+            raise GiveUp(f"The call to {call.model} was interrupted every time, and was given up")
+        await call.connect()
+        outcome = await _PERFORM[claim.step.kind](call)
+    except Canceled:
+        outcome = _cut_off(call, End("canceled"))
+    except OverBudget as error:
+        outcome = _cut_off(call, End("failed", "budget", str(error)))
+        if claim.step.kind == "remember":
+            outcome = remembering.without_facts(call, str(error))
     except ProviderError as error:
-        # A connection that breaks after the finish reason has cost us the usage figures at most.
-        return None if reply.finish_reason and error.status is None else error
-    return None
+        outcome, category = await _after_failure(call, error), error.category
+    except (GiveUp, ConfigError, InputError) as error:
+        given_up = error if isinstance(error, GiveUp) else GiveUp(str(error))
+        outcome, category = await _give_up(call, given_up), given_up.finish_reason or "the model cannot be called"
+    outcome = replace(outcome, events=[*call.unstored, *outcome.events])
+    failed = call.spend is not None and not call.succeeded
+    plan = await host.executions.commit(turns.finish_model, claim, outcome, call.spend, failed)
+    if plan.action == "ended" or any(each.needs_approval for each in outcome.calls):
+        host.feed.publish(claim.task.id, is_end=True)
+    if category and isinstance(outcome.then, End) and outcome.then.state == "failed":
+        raise ModelFailed(category)
+    return ModelOutcome(plan, call.spend or Spend())
 
 
-async def _spend(runner: ModelRunner, request: ModelRequest, reply: StreamAssembler) -> Spend:
-    usage = reply.usage
-    if usage is None:
-        if not (reply.characters or reply.finish_reason):
-            return Spend()  # a request that was refused is not billed
-        usage = TokenUsage(
-            prompt_tokens=-(-_characters(request) // CHARS_PER_TOKEN),
-            completion_tokens=-(-reply.characters // CHARS_PER_TOKEN),
-            estimated=True,
-        )
-    return Spend(usage=usage, cost=cost_of(usage, await runner.rates(usage.prompt_tokens), reply.reported_dollars))
+def _cut_off(call: ModelCall, end: End) -> Outcome:
+    """Keep what the user had already seen of the reply."""
+    if call.claim.step.kind == "model" and call.reply and call.reply.content:
+        return Outcome(end, [Message(role="assistant", content=call.reply.content, model=call.model)])
+    return Outcome(end)
 
 
-def _characters(request: ModelRequest) -> int:
-    said = sum(len(m.content) + sum(len(call.arguments) for call in m.tool_calls) for m in request.messages)
-    described = sum(len(tool.description) + len(json.dumps(tool.parameters)) for tool in request.tools)
-    return len(request.system) + said + described
+async def _after_failure(call: ModelCall, error: ProviderError) -> Outcome:
+    """Ask again without what was refused, or raise for Temporal to retry, or give this model up."""
+    claim, reason = call.claim, call.runner.explain(error)
+    if refused := call.refused_field(error):
+        return _again(call, reason, dropped=(*claim.task.course.dropped, refused))
+    failures = claim.step.failures + 1
+    if retry := retry_or_stop(error, failures, claim.task.spec.model_attempts, _has_fallback(call)):
+        await call.host.executions.commit(turns.retry_model, claim, call.spend or Spend(), reason)
+        raise ModelFailed(error.category, retry.delay_seconds)
+    return await _give_up(call, GiveUp(reason + (f" ({failures} attempts)" if failures > 1 else "")))
 
 
-def _finish_reason(reply: StreamAssembler) -> str:
-    return reply.finish_reason if reply.finish_reason in ("length", "content_filter") else "stop"
+async def _give_up(call: ModelCall, error: GiveUp) -> Outcome:
+    task = call.claim.task
+    if _has_fallback(call):
+        index = task.course.model + 1
+        reason = f"{error}. Turning to {task.spec.models[index].name}"
+        return replace(_again(call, reason, model=index, window=None, overflows=0, dropped=()), messages=error.notes)
+    if call.claim.step.kind == "remember":
+        return remembering.without_facts(call, str(error))
+    if call.claim.step.kind == "compact" and task.spec.purpose == "reply":
+        return await compacting.without_summary(call, str(error))
+    return Outcome(End("failed", error.finish_reason, str(error)), error.notes)
+
+
+def _again(call: ModelCall, reason: str, **course: object) -> Outcome:
+    event = RetryEvent(step=call.claim.step.number, attempt=call.claim.attempt, reason=reason)
+    return Outcome(cast("StepKind", call.claim.step.kind), events=[event], course=course)
+
+
+def _has_fallback(call: ModelCall) -> bool:
+    return call.claim.task.course.model + 1 < len(call.claim.task.spec.models)

@@ -1,6 +1,6 @@
 """The tool with which a model reads the part of a long message that it was not sent."""
 
-from umwelten.core.context import READ_MORE, Caps, excerpt
+from umwelten.core.context import READ_MORE, Caps, excerpt, whole_text
 from umwelten.core.errors import ToolError
 from umwelten.core.host import Host
 from umwelten.core.tool_context import ToolContext
@@ -19,7 +19,7 @@ def read_more_tool(host: Host, caps: Caps) -> AnyTool:
         history = await host.database.read(host.history.load, context.session_id)
         if not 0 <= message < len(history):
             raise ToolError(f"There is no message {message}; use the number given where the text was cut")
-        text = history[message].content
+        text = whole_text(history[message], caps)
         if not 0 <= offset < len(text):
             raise ToolError(f"Message {message} has {len(text)} characters, so offset {offset} is outside it")
         return excerpt(text, message, offset, caps.tool_result)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from umwelten.core.events import Delta, ReasoningEvent, TextEvent
 from umwelten.core.feed import Feed
-from umwelten.core.models.assembler import Part
+from umwelten.core.models.think_tags import Part
 from umwelten.core.store import steps
 from umwelten.core.store.steps import Claim
 from umwelten.infra.database import Database, DatabaseError

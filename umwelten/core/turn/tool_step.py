@@ -9,19 +9,20 @@ from typing import Any
 
 import pydantic_core
 
+from umwelten.core import spans
 from umwelten.core.context import READ_MORE
 from umwelten.core.errors import ToolError
 from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import MAX_MESSAGE_CHARS, well_formed
 from umwelten.core.plan import Plan
-from umwelten.core.store import steps, tasks, turns
+from umwelten.core.store import steps, turns
 from umwelten.core.store.steps import Claim
 from umwelten.core.tool_context import ToolContext
-from umwelten.core.tools import AnyTool
+from umwelten.core.tools import AnyTool, Park
 from umwelten.core.turn.executions import Interrupted, Step
 from umwelten.core.turn.invocation import Invocation
+from umwelten.core.turn.model_call import ModelCall
 from umwelten.core.turn.read_more import read_more_tool
-from umwelten.infra import telemetry
 from umwelten.infra.errors import one_line
 from umwelten.infra.processes import ProcessId
 
@@ -49,24 +50,29 @@ async def call_tool(host: Host, task_id: str, number: int) -> Plan | None:
 
 
 async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> Plan:
-    task, name = claim.task, claim.step.name
-    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
-    attributes |= tasks.envelope_of(task).span_attributes()
-    with telemetry.span(f"execute_tool {name}", attributes, task.spec.traceparent) as span:
+    with spans.tool_call(claim, equipment.tools.get(claim.step.name)) as record:
         try:
             result = await _run(host, equipment, claim, stop)
         except Interrupted:
             raise
         except Exception as error:
             result = _failure(error)
-        if result.is_error:
-            telemetry.mark_failed(span, "tool_error")
+        if isinstance(result, _Result):
+            record(result.content, result.is_error)
+    if isinstance(result, Park):
+        reason = None if result.reason is None else _storable(str(result.reason))
+        plan = await host.executions.commit(turns.park_tool, claim, reason)
+        host.feed.publish(claim.task.id, is_end=True)
+        return plan
     return await host.executions.commit(turns.finish_tool, claim, _storable(result.content), result.is_error)
 
 
-async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> _Result:
+async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> _Result | Park:
     assert claim.step.call is not None
-    tool = _find(host, equipment, claim)
+    tool = await _find(host, equipment, claim, stop)
+    approved = bool(claim.step.approved)
+    if tool.needs_approval and not approved:  # it has come to need approval since the call was planned
+        return Park()
     processes: list[ProcessId] = []
     canceled = threading.Event()
 
@@ -78,7 +84,7 @@ async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fut
 
     task = claim.task
     key = f"{task.id}:{claim.step.number}"
-    context = ToolContext(task.id, task.session_id, task.user_id, key, canceled, record_process)
+    context = ToolContext(task.id, task.session_id, task.user_id, key, approved, canceled, record_process)
     invocation = Invocation(tool.bind(claim.step.call.arguments, context), context, equipment.loops.get(tool.name))
     endings: list[asyncio.Future[Any]] = [invocation.outcome, stop]
     await asyncio.wait(endings, timeout=tool.timeout, return_when=asyncio.FIRST_COMPLETED)
@@ -86,6 +92,8 @@ async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fut
         value, error = invocation.outcome.result()
         if isinstance(error, asyncio.CancelledError):  # not by us: the caller's event loop is ending
             raise Interrupted
+        if isinstance(value, Park):
+            return _Result(f"{tool.name} asked for approval again, after it had been given.") if approved else value
         return _failure(error) if error else _success(value)
 
     why = "its turn was canceled" if stop.done() else f"it took more than {tool.timeout:g} s"
@@ -98,15 +106,15 @@ async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fut
         return _Result(f"This call was given up because {why}. It may still be running: its outcome is unknown.")
     value, error = invocation.outcome.result()
     stopped = f"This call was stopped because {why}. It may have done part of its work."
-    if error:
+    if error or isinstance(value, Park):
         return _Result(stopped)
     return _Result(f"{stopped} It returned: {_success(value).content}") if processes else _success(value)
 
 
-def _find(host: Host, equipment: Equipment, claim: Claim) -> AnyTool:
+async def _find(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> AnyTool:
     assert claim.step.call is not None
     if claim.step.name == READ_MORE:
-        return read_more_tool(host, host.runner(claim.task, equipment).caps)
+        return read_more_tool(host, (await ModelCall(host, equipment, claim, stop).connect()).caps)
     if found := equipment.tools.get(claim.step.name):
         return found
     known = f"The tools are: {', '.join(equipment.tools)}" if equipment.tools else "There are no tools"

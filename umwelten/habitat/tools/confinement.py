@@ -46,7 +46,7 @@ def is_private(directory: WorkDirectory, named: Path) -> bool:
     if any(_is_secret_name(each.name.casefold()) for each in (named, path)):
         return True
     home = settings().home.resolve()
-    hidden = [directory.store_folder, *([] if directory.root.is_relative_to(home) else [home])]
+    hidden = [directory.store_folder, directory.memory_folder, *([] if directory.root.is_relative_to(home) else [home])]
     if _is_within(path, hidden):
         return True
     for secret in directory.secret_files:  # under another name, by a link of either kind
@@ -62,7 +62,8 @@ def _is_secret_name(name: str) -> bool:
 
 
 def _loaded_places(directory: WorkDirectory, config: HabitatConfig) -> list[Path]:
-    named = (*_LOADED, config.tools_dir, *config.skills_dirs, config.stimulus_file or _LOADED[0])
+    named: tuple[str, ...] = (*_LOADED, config.tools_dir, *config.skills_dirs, config.stimulus_file or _LOADED[0])
+    named += (config.skills_cache_dir,) if config.skills_from_git else ()
     tools = directory.root / config.tools_dir
     linked = [path for pattern in ("*", "*/*") for path in tools.glob(pattern) if path.is_symlink()]
     return [directory.config_file, *(directory.root / name for name in named), *linked]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from umwelten.core.context import READ_MORE
 from umwelten.core.tools import EFFECTS, AnyTool, tool
-from umwelten.habitat.front_matter import Document, read_document
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import read_config_text
+from umwelten.infra.front_matter import Document, read_document
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def _load_tool(folder: Path) -> AnyTool:
         raise document.problem("effect", f'must be read, idempotent or once, not "{one_line(effect, 40)}"')
     if not source.is_file():
         raise ConfigError(f"{folder} has no handler.py, and only Python tools can be loaded")
-    handler = getattr(_import(source), "handler", None)
+    handler = getattr(import_file(source), "handler", None)
     if not callable(handler):
         raise ConfigError(f"{source} defines no function named handler")
     name = document.text("name") or folder.name
@@ -70,8 +70,8 @@ def _load_tool(folder: Path) -> AnyTool:
         raise ConfigError(f"{source}: {error}") from None
 
 
-def _import(source: Path) -> types.ModuleType:
-    """Run handler.py as a package of its own, so that it can `from . import` the files beside it."""
+def import_file(source: Path) -> types.ModuleType:
+    """Run a file as a package of its own, so that it can `from . import` the files beside it."""
     module = types.ModuleType(f"umwelten_tool_{secrets.token_hex(4)}")
     module.__file__, module.__path__, module.__package__ = str(source), [str(source.parent)], module.__name__
     sys.modules[module.__name__] = module

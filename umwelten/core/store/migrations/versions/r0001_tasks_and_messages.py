@@ -1,4 +1,4 @@
-"""Sessions, Tasks, their steps, messages and events, and the jobs and owners that keep them going."""
+"""Sessions, Tasks, their steps, messages and events, Dialogues, and the jobs and owners that keep them going."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -33,12 +33,14 @@ def upgrade() -> None:
         sa.Column("is_held", sa.Boolean, nullable=False),
         sa.Column("restarts", sa.Integer, nullable=False),
         sa.Column("progress", sa.Integer, nullable=False),
+        sa.Column("nudges", sa.Integer, nullable=False),
         sa.Column("closed_at", sa.Double),
     )
     op.create_table(
         "sessions",
         sa.Column("id", sa.String, primary_key=True),
         sa.Column("channel", sa.String, nullable=False),
+        sa.Column("forked_from", sa.String),
         sa.Column("created_at", sa.Double, nullable=False),
     )
     op.create_table(
@@ -54,6 +56,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.String),
         sa.Column("parent_task_id", sa.String, index=True),
         sa.Column("spec", sa.Text, nullable=False),
+        sa.Column("course", sa.Text, nullable=False),
         sa.Column("cancel_requested", sa.Boolean, nullable=False),
         sa.Column("finish_reason", sa.String),
         sa.Column("error", sa.Text),
@@ -66,8 +69,9 @@ def upgrade() -> None:
         "inbox",
         sa.Column("id", COUNTER, primary_key=True),
         sa.Column("task_id", sa.String, sa.ForeignKey("tasks.id"), nullable=False, index=True),
-        sa.Column("text", sa.Text, nullable=False),
+        sa.Column("message", sa.Text, nullable=False),
         sa.Column("has_joined", sa.Boolean, nullable=False),
+        sa.Column("is_for_later", sa.Boolean, nullable=False),
     )
     op.create_table(
         "messages",
@@ -92,6 +96,12 @@ def upgrade() -> None:
         sa.Column("attempts", sa.Integer, nullable=False),
         sa.Column("failures", sa.Integer, nullable=False),
         sa.Column("processes", sa.Text),
+        sa.Column("reason", sa.Text),
+        sa.Column("approved", sa.Boolean),
+        sa.Column("decided_by", sa.String),
+        sa.Column("calls", sa.Integer, nullable=False),
+        sa.Column("held_tokens", sa.BigInteger, nullable=False),
+        sa.Column("held_micros", sa.BigInteger, nullable=False),
         sa.Column("prompt_tokens", sa.BigInteger, nullable=False),
         sa.Column("completion_tokens", sa.BigInteger, nullable=False),
         sa.Column("cached_tokens", sa.BigInteger, nullable=False),
@@ -101,6 +111,23 @@ def upgrade() -> None:
         sa.Column("prompt_micros", sa.BigInteger),
         sa.Column("completion_micros", sa.BigInteger),
         sa.Column("started_at", sa.Double),
+        sa.Column("ended_at", sa.Double),
+    )
+    op.create_table(
+        "budget_members",
+        sa.Column("budget_id", sa.String, primary_key=True),
+        sa.Column("task_id", sa.String, sa.ForeignKey("tasks.id"), primary_key=True),
+    )
+    op.create_table(
+        "dialogues",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("session_id", sa.String, sa.ForeignKey("sessions.id"), nullable=False, unique=True),
+        sa.Column("spec", sa.Text, nullable=False),
+        sa.Column("floor", sa.Text, nullable=False),
+        sa.Column("cancel_requested", sa.Boolean, nullable=False),
+        sa.Column("stop_reason", sa.String),
+        sa.Column("error", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("ended_at", sa.Double),
     )
     op.create_table(

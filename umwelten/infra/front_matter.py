@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
@@ -26,6 +26,21 @@ class Document:
     _fields: dict[str, yaml.Node]
     _header: str = ""
     _first_line: int = 1
+    _key_lines: dict[str, int] = field(default_factory=dict)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._fields
+
+    def header_lines(self) -> list[tuple[int, str]]:
+        return list(enumerate(self._header.split("\n"), self._first_line))
+
+    def line_of(self, key: str) -> int:
+        return self._key_lines.get(key, self._first_line)
+
+    def mapping(self, key: str) -> dict[str, str]:
+        node = self._fields.get(key)
+        pairs = node.value if isinstance(node, yaml.MappingNode) else ()
+        return {self._as_text(name): self._as_text(value) for name, value in pairs}
 
     def text(self, key: str) -> str | None:
         node = self._fields.get(key)
@@ -46,8 +61,7 @@ class Document:
         return None if text is None else float(text)
 
     def problem(self, key: str, what: str) -> ConfigError:
-        line = self._first_line + self._fields[key].start_mark.line
-        return ConfigError(f"{self.path} line {line}: {key} {what}")
+        return ConfigError(f"{self.path} line {self.line_of(key)}: {key} {what}")
 
     def _as_text(self, node: yaml.Node) -> str:
         if isinstance(node, yaml.ScalarNode):
@@ -67,7 +81,8 @@ def read_document(path: Path) -> Document:
         raise ConfigError(f"{path} line {first_line - 1}: the header that starts here has no closing ---")
     header, root = _compose(path, text[opening.end() : closing.start()], first_line)
     fields = {str(key.value): value for key, value in root.value} if root else {}
-    return Document(path, text[closing.end() :].strip(), fields, header, first_line)
+    lines = {str(key.value): first_line + key.start_mark.line for key, _ in root.value} if root else {}
+    return Document(path, text[closing.end() :].strip(), fields, header, first_line, lines)
 
 
 def _compose(path: Path, header: str, first_line: int) -> tuple[str, yaml.MappingNode | None]:

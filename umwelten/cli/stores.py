@@ -1,0 +1,30 @@
+"""The stores that a command looks in. Looking creates none."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from umwelten.cli.common import DEFAULT_WORK_DIR
+from umwelten.core.host import Host, plain_host
+from umwelten.habitat.host import HabitatHost
+from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.errors import ConfigError
+from umwelten.infra.settings import settings
+
+Where = Annotated[
+    Path | None,
+    typer.Option(
+        "--work-dir", "-w", metavar="DIR", help="A Habitat's folder. [default: ~/habitats, and Tasks of no Habitat]"
+    ),
+]
+
+
+async def hosts(work_dir: Path | None, sessions_dir: Path | None = None) -> list[Host]:
+    directory = WorkDirectory.locate(work_dir, sessions_dir, "HABITAT", DEFAULT_WORK_DIR)
+    if work_dir and not directory.root.is_dir():
+        raise ConfigError(f"There is no Habitat at {directory.root}")
+    found: list[Host] = [await HabitatHost.open(directory)] if directory.store_folder.exists() else []
+    if work_dir is None and (settings().database_url or (settings().home / "store").exists()):
+        found.append(await plain_host())
+    return found

@@ -1,0 +1,136 @@
+"""`umwelten usage`."""
+
+import asyncio
+import json
+import re
+import typing
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
+from typing import Annotated
+
+import typer
+from sqlalchemy import Connection
+
+from umwelten.channels.terminal.text import dollars
+from umwelten.cli import common
+from umwelten.cli.stores import Where, hosts
+from umwelten.cli.tables import print_table
+from umwelten.core.store.usage import Heading, Total, entries
+from umwelten.infra.errors import InputError
+
+HEADINGS: tuple[Heading, ...] = typing.get_args(Heading)
+SHOWN_ROWS = 20
+
+Totals = dict[tuple[str | None, ...], Total]
+
+commands = common.command_group()
+
+
+@commands.command()
+def usage(
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHAT", help="day, model, session or user, or several with commas. [default: each in turn]"
+        ),
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="DAY", help="2026-01-31, or 7d for the last seven days.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DAY", help="The last day that counts.")] = None,
+    work_dir: Where = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Show tokens and spend: of every model call, retries, compaction and memory included."""
+    groupings = [_headings(each) for each in by or HEADINGS]
+    start = _midnight("--since", since) if since else 0
+    end = _midnight("--until", until, days_later=1) if until else 2.0**40
+    tables: dict[tuple[Heading, ...], Totals] = {each: defaultdict(Total) for each in [(), *groupings]}
+
+    def add_up(tx: Connection) -> None:
+        for headings, total in entries(tx, start, end):
+            for grouping, totals in tables.items():
+                totals[tuple(headings[name] for name in grouping)].add(total)
+
+    async def gather() -> None:
+        for host in await hosts(work_dir):
+            await host.database.read(add_up)
+
+    asyncio.run(gather())
+    whole = tables.pop(())[()]
+    if as_json:
+        parts = {
+            ",".join(grouping): [
+                dict(zip(grouping, key, strict=True)) | _as_json(total) for key, total in _ordered(grouping, totals)
+            ]
+            for grouping, totals in tables.items()
+        }
+        print(json.dumps({"total": _as_json(whole), **parts}, indent=2))
+    elif not whole.requests:
+        common.report("Nothing has been used" + (" in that time." if since or until else "."))
+    else:
+        for grouping, totals in tables.items():
+            _print(grouping, totals, whole, most=None if by else SHOWN_ROWS)
+        if whole.unpriced_requests:
+            common.report(f"? stands for {whole.unpriced_requests:,} requests to models whose price is unknown.")
+
+
+def _headings(given: str) -> tuple[Heading, ...]:
+    names = [name.strip().lower() for name in given.split(",")]
+    if not set(names) <= set(HEADINGS):
+        raise InputError(f'--by takes {", ".join(HEADINGS)}, not "{given}"')
+    return tuple(heading for name in dict.fromkeys(names) for heading in HEADINGS if heading == name)
+
+
+def _midnight(flag: str, given: str, days_later: int = 0) -> float:
+    try:
+        ago = re.fullmatch(r"([0-9]+)d", given.strip())
+        day = (
+            datetime.now().astimezone().date() - timedelta(int(ago[1]) - 1)
+            if ago
+            else date.fromisoformat(given.strip())
+        )
+        return datetime.combine(day + timedelta(days_later), time()).timestamp()
+    except (ValueError, OverflowError):
+        raise InputError(
+            f'{flag} takes a day such as 2026-01-31, or a number of days such as 7d, not "{given}"'
+        ) from None
+
+
+def _ordered(grouping: Sequence[Heading], totals: Totals) -> list[tuple[tuple[str | None, ...], Total]]:
+    """The newest day first, and otherwise the dearest."""
+    rows = sorted(totals.items(), key=lambda row: (_micros(row[1]), row[1].spend.usage.total), reverse=True)
+    return sorted(rows, key=lambda row: str(row[0][0]), reverse=True) if grouping[0] == "day" else rows
+
+
+def _micros(total: Total) -> int:
+    return total.spend.cost.total_micros if total.spend.cost else 0
+
+
+def _as_json(total: Total) -> dict[str, object]:
+    """`cost` is null if any of it is unknown, and `known_cost` is the rest."""
+    known = _micros(total) / 1e6
+    costs = {"cost": None if total.unpriced_requests else known, "known_cost": known}
+    return {
+        "requests": total.requests,
+        **total.spend.usage.model_dump(),
+        **costs,
+        "unpriced_requests": total.unpriced_requests,
+    }
+
+
+def _print(grouping: Sequence[Heading], totals: Totals, whole: Total, most: int | None) -> None:
+    def cells(total: Total) -> list[str]:
+        used, known = total.spend.usage, dollars(total.spend.cost)
+        cost = known if not total.unpriced_requests else f"{known} + ?" if _micros(total) else "?"
+        return [
+            *(f"{n:,}" for n in (total.requests, used.prompt_tokens, used.cached_tokens, used.completion_tokens)),
+            cost,
+        ]
+
+    ordered, blank = _ordered(grouping, totals), [""] * (len(grouping) - 1)
+    rows = [[*(name or "(none)" for name in key), *cells(total)] for key, total in ordered[:most]]
+    if len(ordered) > len(rows):
+        rows.append([f"({len(ordered) - len(rows):,} more with --by {grouping[0]})"])
+    titles = [*map(str.upper, grouping), "REQUESTS", "TOKENS IN", "CACHED", "TOKENS OUT", "COST"]
+    print_table(titles, [*rows, ["Total", *blank, *cells(whole)]], figures=range(len(grouping), len(titles)))
+    print()

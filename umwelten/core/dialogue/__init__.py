@@ -1,0 +1,1 @@
+"""Dialogue: several participants who take turns over one shared log."""

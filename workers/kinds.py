@@ -1,0 +1,109 @@
+"""What starting and reconciling need to know of each kind of job."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from sqlalchemy import Connection
+
+from umwelten.activities.contracts import DialogueInput, TurnInput
+from umwelten.core.host import Host
+from umwelten.core.store import dialogues, history, tasks, turns
+from umwelten.core.store.rows import DIALOGUES, TASKS
+from umwelten.core.task import OPEN_STATES, Envelope
+from umwelten.infra.errors import one_line
+from umwelten.infra.settings import settings
+
+
+@dataclass(frozen=True)
+class Standing:
+    has_work: bool
+    """False if all that is left is to wind it down, which any process can do."""
+    is_ours_to_adopt: bool
+    reminder: Literal["look", "cancel"] | None = None
+    """What its workflow should have been told."""
+
+
+class Kind(Protocol):
+    def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, object]:
+        """The job's envelope, and its workflow's input."""
+
+    def standing(self, tx: Connection, host: Host, job_id: str) -> Standing: ...
+
+    def title(self, tx: Connection, job_id: str) -> str: ...
+
+    async def lacks(self, host: Host, job_id: str) -> str | None:
+        """Why this process cannot go on with the job, if it cannot."""
+
+    async def take_over(self, host: Host, job_id: str) -> None: ...
+
+    def request_cancel(self, tx: Connection, job_id: str) -> object: ...
+
+    def note_restart(self, tx: Connection, job_id: str) -> None: ...
+
+
+class _Turns:
+    request_cancel = staticmethod(tasks.request_cancel)
+    note_restart = staticmethod(turns.note_restart)
+
+    def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, TurnInput]:
+        """A Task that has nothing to wait for is admitted here, and after a restart this finds where it stood."""
+        task = tasks.lock(tx, job_id)
+        plan = None if tasks.ahead_of(tx, task) else turns.admit(tx, job_id)
+        return tasks.envelope_of(task), TurnInput(store, job_id, settings().rounds_per_run, plan)
+
+    def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
+        task = TASKS.get(tx, job_id)
+        if task.cancel_requested:
+            return Standing(False, True, "cancel")
+        # A name does not prove that two programs' tools are the same, so a script keeps to its sessions.
+        # A parked Task needs no process until somebody has decided.
+        is_ours = (host.adopts_all or task.session_id in host.offers) and task.state != "input-required"
+        is_next = task.state == "submitted" and not tasks.ahead_of(tx, task)
+        return Standing(task.state in OPEN_STATES, is_ours, "look" if is_next else None)
+
+    def title(self, tx: Connection, job_id: str) -> str:
+        prompt = one_line(history.prompt_of(tx, job_id), 50)
+        return f'Task {job_id} ("{prompt}", session {TASKS.get(tx, job_id).session_id})'
+
+    async def lacks(self, host: Host, job_id: str) -> str | None:
+        task = await host.database.read(TASKS.get, job_id)
+        return await host.lacks(task.session_id, task.spec)
+
+    async def take_over(self, host: Host, job_id: str) -> None:
+        host.equipped.pop(job_id, None)
+        await host.equip(job_id)
+        host.adopted.append(job_id)
+
+
+class _Dialogues:
+    request_cancel = staticmethod(dialogues.request_cancel)
+    note_restart = staticmethod(dialogues.note_restart)
+
+    def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, DialogueInput]:
+        return DIALOGUES.get(tx, job_id).spec.envelope, DialogueInput(store, job_id, settings().rounds_per_run)
+
+    def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
+        dialogue = DIALOGUES.get(tx, job_id)
+        has_work = not (dialogue.stop_reason or dialogue.cancel_requested)
+        return Standing(has_work, host.is_served or dialogue.session_id in host.offers or not has_work)
+
+    def title(self, tx: Connection, job_id: str) -> str:
+        dialogue = DIALOGUES.get(tx, job_id)
+        return f'Dialogue {dialogue.session_id} ("{one_line(dialogue.spec.topic, 50)}")'
+
+    async def lacks(self, host: Host, job_id: str) -> str | None:
+        spec = (await host.database.read(DIALOGUES.get, job_id)).spec
+        offer = host.offers.get(spec.envelope.session_id)
+        if spec.has_until and not (offer and offer.until):
+            return "its `until` function belongs to the program that started it"
+        for seat in filter(None, [*spec.seats, spec.moderator]):
+            if seat.task and (obstacle := await host.lacks(seat.session_id, seat.task)):
+                return obstacle
+        return None
+
+    async def take_over(self, host: Host, job_id: str) -> None:
+        if offer := host.offers.get((await host.database.read(DIALOGUES.get, job_id)).session_id):
+            host.equipped[job_id] = offer
+
+
+KINDS: dict[str, Kind] = {tasks.WORKFLOW: _Turns(), dialogues.WORKFLOW: _Dialogues()}

@@ -1,0 +1,41 @@
+"""The Dialogue workflow: hand the floor on, wait until it is free again, and keep the time.
+
+Each model turn is a Task with a Turn workflow of its own, which names this Dialogue as its parent. The
+log and the floor are in the store, so this workflow can be lost and started again like any other.
+"""
+
+import contextlib
+
+from temporalio import workflow
+
+from umwelten.activities.contracts import LOOK, DialogueInput
+from umwelten.activities.dialogue import DialogueActivities as Do
+from umwelten.activities.policies import QUICK
+from umwelten.core.plan import DialoguePlan
+
+LEAST_WAIT_SECONDS = 0.05
+
+
+@workflow.defn(name="Dialogue")
+class Dialogue:
+    def __init__(self) -> None:
+        self._store_changed = False
+
+    @workflow.run
+    async def run(self, dialogue: DialogueInput) -> DialoguePlan:
+        moves = 0
+        while True:
+            moves += 1
+            self._store_changed = False
+            plan = await workflow.execute_local_activity_method(Do.advance, dialogue, summary="advance", **QUICK)
+            if plan.stop_reason:
+                return plan
+            timeout = None if plan.seconds_left is None else max(plan.seconds_left, LEAST_WAIT_SECONDS)
+            with contextlib.suppress(TimeoutError):
+                await workflow.wait_condition(lambda: self._store_changed, timeout=timeout)
+            if moves >= dialogue.moves_per_run:
+                workflow.continue_as_new(dialogue)
+
+    @workflow.signal(name=LOOK)
+    def look(self) -> None:
+        self._store_changed = True
