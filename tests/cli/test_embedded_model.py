@@ -77,7 +77,8 @@ def test_the_real_small_model_holds_a_chat_and_gives_a_structured_answer(bare_ma
 
         chat = Interaction("embedded:smollm2-{size}", Stimulus(max_tokens=60))
         assert "Paris" in (reply := chat.chat_sync("What is the capital of France?").content), reply
-        stream = Interaction(chat.model, chat.stimulus).stream_object(Person, "Marie lives in Paris. Give her name and city.")
+        other = Interaction(chat.model, chat.stimulus)
+        stream = other.stream_object(Person, "Marie lives in Paris. Give her name and city.")
         assert len(list(stream)) > 1
         print(run_sync(stream).object.city)
     """

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.project.docs_model import answer
 from tests.support.machine import ROOT
 from umwelten.testing import Call
 
@@ -13,18 +14,13 @@ PROGRAMS = {
     f"{page.name} {number}": code
     for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL), 1)
-    if "asyncio.run(" in code
+    if not code.startswith("def handler(")  # a Habitat's tool, which its own test runs
 } | {path.name: path.read_text() for path in (ROOT / "examples").glob("*.py")}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_runs_and_prints_what_it_says(machine, name):
-    def add_up(request):
-        if "add" in request.tools and not request.results:
-            return Call("add", {"a": 2, "b": 3})
-        return "2 + 3 is 5."
-
-    machine.model(add_up)
+    machine.model(answer)
     machine.env["OLLAMA_HOST"] = machine.env["VLLM_BASE_URL"]
     program = machine.write("../program.py", PROGRAMS[name])
 
@@ -53,3 +49,14 @@ def test_every_variable_of_ours_is_in_the_manual():
     manual = (ROOT / "docs/configuration.md").read_text()
 
     assert [name for name in set(re.findall(r"UMWELTEN_[A-Z_]+", source)) if name not in manual] == []
+
+
+def test_the_manuals_folder_tool_runs(machine):
+    [header, code] = re.findall(
+        r"`tools/word_count/.*?`:\n\n```\w+\n(.*?)```", (ROOT / "docs/habitat.md").read_text(), re.DOTALL
+    )
+    machine.write("tools/word_count/TOOL.md", header)
+    machine.write("tools/word_count/handler.py", code)
+    machine.model([Call("word_count", {"text": "one two"}), lambda request: request.results[0]])
+
+    assert machine.run("habitat", "Count.").out == "2\n"

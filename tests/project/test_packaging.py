@@ -91,8 +91,8 @@ def test_a_lock_file_has_hashes_names_no_host_and_satisfies_the_project(name):
 
 @pytest.mark.parametrize("module", [umwelten, umwelten.testing])
 def test_every_public_name_loads_and_is_documented(module):
-    manual = (ROOT / "docs/python.md").read_text()
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
 
     for name in module.__all__:
         assert getattr(module, name)
-        assert re.search(rf"`{name}\b", manual), f"docs/python.md does not name {name}"
+        assert re.search(rf"[`@]{name}\b", manual), f"the manual does not name {name}"

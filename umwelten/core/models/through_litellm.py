@@ -1,6 +1,7 @@
 """The litellm path. This is the only module that imports litellm, which takes seconds, and only on first use."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import AsyncGenerator, Iterator, Mapping
@@ -25,6 +26,7 @@ _QUIET_IMPORT = {
 _TRANSPORT_ERRORS = ("Connect", "Timeout", "Protocol", "ReadError", "Payload")
 # These have profiles, roles and sign-ins besides keys.
 _OWN_SIGN_IN = ("bedrock", "sagemaker", "vertex_ai", "azure", "github_copilot", "chatgpt")
+_WRAPPING = re.compile(r"^(litellm\.\w+: |\w+Error: )*(\w+Exception - )?")
 _litellm: ModuleType | None = None
 
 
@@ -104,7 +106,9 @@ def _provider_error(error: Exception) -> ProviderError:
         response = getattr(cause, "response", None)
         headers = headers or getattr(response, "headers", None)
     status = getattr(error, "status_code", None)
-    return ProviderError(provider_message(str(error)), status if isinstance(status, int) else None, headers)
+    return ProviderError(
+        _WRAPPING.sub("", provider_message(str(error))), status if isinstance(status, int) else None, headers
+    )
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

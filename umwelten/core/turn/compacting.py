@@ -163,7 +163,7 @@ def _cut(call: ModelCall, history: Sequence[Message], window: float) -> int:
         kept += weights[place - start]
         if kept > window * KEPT:
             break
-        if history[place].role == "assistant":
+        if history[place].role == "assistant" and place > question.start:  # any other would bring its question along
             cut = place
         elif history[place].role == "user" and not history[place].is_error:
             cut = at_user = context.question_before(history, place + 1).start
