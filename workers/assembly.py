@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 
 from temporalio.client import Client
@@ -68,16 +67,17 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
 class RunningWorker:
     """A worker on one queue. One that the SDK gives up on, as when a namespace vanishes, is replaced."""
 
-    def __init__(self, client: Client, queue: str, hosts: Mapping[str, Host]) -> None:
+    def __init__(
+        self, client: Client, queue: str, hosts: Mapping[str, Host], reconnect: Callable[[], Awaitable[Client]]
+    ) -> None:
         self._queue = queue
         self._hosts = hosts
-        self._client = client
+        self._reconnect = reconnect
         self._worker: Worker | None = assemble(client, queue, hosts)
         self._stopping = False
         self._running = asyncio.create_task(self._run())
 
     def use(self, client: Client) -> None:
-        self._client = client
         if self._worker:
             self._worker.client = client
 
@@ -92,12 +92,11 @@ class RunningWorker:
     async def _run(self) -> None:
         while not self._stopping:
             try:
-                self._worker = self._worker or assemble(self._client, self._queue, self._hosts)
+                # A worker that failed as it started stays registered with its client, in the next one's way.
+                self._worker = self._worker or assemble(await self._reconnect(), self._queue, self._hosts)
                 await self._worker.run()
                 return
             except Exception as error:
                 log.debug("The worker on %s stopped: %s", self._queue, one_line(error))
-            # One that failed as it started stays registered on the queue, in the next one's way, until it is freed.
             self._worker = None
             await asyncio.sleep(1)
-            gc.collect()

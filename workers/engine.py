@@ -142,14 +142,14 @@ class TemporalEngine:
         client = self._client or await self._connect()
         queue = self.queue_for(host)
         if queue not in self._workers:
-            self._workers[queue] = RunningWorker(client, queue, self._hosts)
+            self._workers[queue] = RunningWorker(client, queue, self._hosts, lambda: self._connect(afresh=True))
         return client
 
-    async def _connect(self) -> Client:
+    async def _connect(self, *, afresh: bool = False) -> Client:
         """Start the embedded server if it is down, and follow it if it had to take another port."""
         async with self._connecting:
             address = await temporal_client.locate()
-            if self._client is None or address != self._address:
+            if afresh or self._client is None or address != self._address:
                 self._client, self._address = await temporal_client.connect(address), address
                 for worker in self._workers.values():
                     worker.use(self._client)

@@ -290,29 +290,21 @@ def test_a_turn_goes_on_when_the_server_has_to_come_back_on_another_port(machine
     assert machine.address() != before
 
 
-def test_a_worker_whose_server_is_down_as_it_starts_is_replaced_and_polls(machine):
+def test_a_turn_goes_on_when_the_server_dies_just_as_its_worker_starts(machine):
+    machine.model(["Done."])
     program = """
-        import asyncio
-        from temporalio.api.taskqueue.v1 import TaskQueue
-        from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-        from umwelten.infra import temporal_client
+        from umwelten import Interaction
         from umwelten.infra.temporal_server import EMBEDDED_TEMPORAL
-        from umwelten.workers.assembly import RunningWorker
+        from umwelten.workers import assembly
 
-        async def main():
-            client = await temporal_client.connect()
+        def assemble_in_an_outage(*arguments):
+            assembly.assemble = real
             EMBEDDED_TEMPORAL.stop()
-            worker = RunningWorker(client, "queue", {})
-            while worker._worker:
-                await asyncio.sleep(0.01)
-            await temporal_client.connect()
-            request = DescribeTaskQueueRequest(namespace="default", task_queue=TaskQueue(name="queue"))
-            while not (await client.workflow_service.describe_task_queue(request, retry=True)).pollers:
-                await asyncio.sleep(0.1)
-            await worker.stop()
-            print("polling")
+            return real(*arguments)
 
-        asyncio.run(main())
+        real, assembly.assemble = assembly.assemble, assemble_in_an_outage
+        print(Interaction("vllm:model").chat_sync("Go.").content)
     """
 
-    assert machine.python(program).finish(seconds=90).out == "polling\n"
+    # The reconciler would bring the server back before the worker has given up on it.
+    assert machine.python(program, env={"UMWELTEN_RECONCILE_SECONDS": "20"}).finish().out == "Done.\n"
