@@ -293,6 +293,7 @@ def test_a_turn_goes_on_when_the_server_has_to_come_back_on_another_port(machine
 def test_a_turn_goes_on_when_the_server_dies_just_as_its_worker_starts(machine):
     machine.model(["Done."])
     program = """
+        import logging
         from umwelten import Interaction
         from umwelten.infra.temporal_server import EMBEDDED_TEMPORAL
         from umwelten.workers import assembly
@@ -302,9 +303,14 @@ def test_a_turn_goes_on_when_the_server_dies_just_as_its_worker_starts(machine):
             EMBEDDED_TEMPORAL.stop()
             return real(*arguments)
 
+        logging.basicConfig()
+        logging.getLogger("umwelten").setLevel(logging.DEBUG)
         real, assembly.assemble = assembly.assemble, assemble_in_an_outage
         print(Interaction("vllm:model").chat_sync("Go.").content)
     """
 
     # The reconciler would bring the server back before the worker has given up on it.
-    assert machine.python(program, env={"UMWELTEN_RECONCILE_SECONDS": "20"}).finish().out == "Done.\n"
+    script = machine.python(program, env={"UMWELTEN_RECONCILE_SECONDS": "20"}).finish()
+
+    assert script.out == "Done.\n"
+    assert script.err.count("The worker on") == 1, "its successor starts at the first try"
