@@ -6,6 +6,7 @@ from temporalio import activity
 
 from umwelten.activities.contracts import DialogueInput
 from umwelten.activities.failures import host_of
+from umwelten.activities.heartbeat import heartbeating
 from umwelten.core.dialogue import advancing
 from umwelten.core.host import Host
 from umwelten.core.plan import DialoguePlan
@@ -17,4 +18,4 @@ class DialogueActivities:
 
     @activity.defn
     async def advance(self, dialogue: DialogueInput) -> DialoguePlan:
-        return await advancing.advance(host_of(self._hosts, dialogue.store), dialogue.dialogue_id)
+        return await heartbeating(advancing.advance(host_of(self._hosts, dialogue.store), dialogue.dialogue_id))

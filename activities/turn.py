@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
 from temporalio import activity
 from temporalio.common import RawValue
@@ -19,7 +18,7 @@ from umwelten.activities.contracts import (
     TurnResult,
 )
 from umwelten.activities.failures import host_of
-from umwelten.activities.policies import HEARTBEAT_SECONDS
+from umwelten.activities.heartbeat import heartbeating
 from umwelten.core.host import Host
 from umwelten.core.plan import Plan
 from umwelten.core.response import Spend
@@ -27,8 +26,6 @@ from umwelten.core.store import turns
 from umwelten.core.turn import delivery, model_step, tool_step
 from umwelten.core.turn.head_start import head_start
 from umwelten.infra.temporal_client import RPC_TIMEOUT
-
-T = TypeVar("T")
 
 QUICK_TOOL_SECONDS = 1
 BROKE = "The turn broke on an error inside Umwelten; the worker's log has it"
@@ -50,13 +47,13 @@ class TurnActivities:
     async def call_model(self, step: StepInput) -> ModelResult:
         host, task_id = self._host(step.task), step.task.task_id
         await host.copy_out(task_id)
-        outcome = await _heartbeating(model_step.call_model(host, task_id, step.step))
+        outcome = await heartbeating(model_step.call_model(host, task_id, step.step))
         await head_start(host, task_id, outcome.plan)
         return ModelResult(_spent(outcome.spend), outcome.plan)
 
     @activity.defn
     async def call_tool(self, step: StepInput) -> None:
-        await _heartbeating(self._call_tool(step))
+        await heartbeating(self._call_tool(step))
 
     @activity.defn(dynamic=True)
     async def try_tool(self, arguments: Sequence[RawValue]) -> bool:
@@ -74,7 +71,7 @@ class TurnActivities:
 
     @activity.defn
     async def stop(self, stop: StopInput) -> None:
-        await _heartbeating(delivery.stop(self._host(stop.task), stop.task.task_id, BROKE if stop.failed else None))
+        await heartbeating(delivery.stop(self._host(stop.task), stop.task.task_id, BROKE if stop.failed else None))
 
     @activity.defn
     async def deliver(self, task: TaskInput) -> TurnResult:
@@ -93,19 +90,6 @@ class TurnActivities:
 
     def _host(self, task: TaskInput) -> Host:
         return host_of(self._hosts, task.store)
-
-
-async def _heartbeating(work: Awaitable[T]) -> T:
-    async def beat() -> None:
-        while True:
-            await asyncio.sleep(HEARTBEAT_SECONDS)
-            activity.heartbeat()
-
-    beating = asyncio.create_task(beat())
-    try:
-        return await work
-    finally:
-        beating.cancel()
 
 
 def _spent(spend: Spend) -> Spent:

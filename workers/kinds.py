@@ -21,6 +21,7 @@ class Standing:
     is_ours_to_adopt: bool
     reminder: Literal["look", "cancel"] | None = None
     """What its workflow should have been told."""
+    is_parked: bool = False
 
 
 class Kind(Protocol):
@@ -57,9 +58,10 @@ class _Turns:
             return Standing(False, True, "cancel")
         # A name does not prove that two programs' tools are the same, so a script keeps to its sessions.
         # A parked Task needs no process until somebody has decided.
-        is_ours = (host.adopts_all or task.session_id in host.offers) and task.state != "input-required"
+        is_parked = task.state == "input-required"
+        is_ours = (host.adopts_all or task.session_id in host.offers) and not is_parked
         is_next = task.state == "submitted" and not tasks.ahead_of(tx, task)
-        return Standing(task.state in OPEN_STATES, is_ours, "look" if is_next else None)
+        return Standing(task.state in OPEN_STATES, is_ours, "look" if is_next else None, is_parked)
 
     def title(self, tx: Connection, job_id: str) -> str:
         prompt = one_line(history.prompt_of(tx, job_id), 50)
@@ -67,7 +69,7 @@ class _Turns:
 
     async def lacks(self, host: Host, job_id: str) -> str | None:
         task = await host.database.read(TASKS.get, job_id)
-        return await host.lacks(task.session_id, task.spec)
+        return await host.lacks(task.session_id, task.spec, needs_tools=not task.course.superseded)
 
     async def take_over(self, host: Host, job_id: str) -> None:
         host.equipped.pop(job_id, None)

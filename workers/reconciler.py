@@ -24,6 +24,9 @@ log = logging.getLogger(__name__)
 # A job of our own is asked after this often, and the pause keeps hundreds of them from crowding the server.
 CHECK_SECONDS = 2
 PAUSE_SECONDS = 0.02
+PARKED_CHECK_SECONDS = 30
+# More would keep a nudged job waiting for the next pass.
+CHECKS_A_PASS = 25
 LEFTOVER_SECONDS = 30
 
 
@@ -41,42 +44,43 @@ class Reconciler:
     def __init__(self, host: Host) -> None:
         self.host = host
         self.starting: set[str] = set()
-        self._checked: dict[str, float] = {}
+        self._next_check: dict[str, float] = {}
         self._nudges: dict[str, int] = {}
         """How many of a job's nudges its workflow has been told of."""
         self._told: set[str] = set()
-        self._one_pass = asyncio.Lock()
+        self._one_job = asyncio.Lock()
 
     async def due(self) -> list[JobRow]:
         """The jobs that need a look: our own from time to time, and orphans that we would adopt."""
         host, now = self.host, time.monotonic()
         found = await host.database.read(jobs.open_jobs)
         await self._forget_all_but({job.row.id for job in found})
-        due = []
+        due, routine = [], []
         for job in found:
             if job.row.owner == host.lease.token:
-                is_nudged = job.row.nudges != self._nudges.get(job.row.id, 0)
-                if is_nudged or now - self._checked.setdefault(job.row.id, now) > CHECK_SECONDS:
+                if job.row.nudges != self._nudges.get(job.row.id, 0):
                     due.append(job.row)
+                elif now > self._next_check.setdefault(job.row.id, now + CHECK_SECONDS):
+                    routine.append(job.row)
             elif job.is_orphan:
                 standing = await host.database.read(KINDS[job.row.workflow].standing, host, job.row.id)
                 due += [job.row] if standing.is_ours_to_adopt else []
-        return due
+        return due + sorted(routine, key=lambda job: self._next_check.get(job.id, 0))[:CHECKS_A_PASS]
 
     async def run(self, client: Client, queue: str, due: list[JobRow]) -> None:
-        async with self._one_pass:
-            for job in due:
-                if job.id not in self.starting:
-                    try:
+        for job in due:
+            if job.id not in self.starting:
+                self._next_check[job.id] = time.monotonic() + CHECK_SECONDS
+                try:
+                    async with self._one_job:
                         await self._reconcile(client, queue, job.id)
-                    except RPCError as error:
-                        if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
-                            continue  # its workflow ended just as it was being told something
-                        if error.status != RPCStatusCode.INVALID_ARGUMENT:  # then it is about all jobs, not this one
-                            raise
+                except RPCError as error:
+                    has_just_ended = error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message
+                    if error.status == RPCStatusCode.INVALID_ARGUMENT:
                         log.warning("Temporal refuses Task %s: %s", job.id, one_line(error.message))
-                    self._checked[job.id] = time.monotonic()
-                    await asyncio.sleep(PAUSE_SECONDS if job.owner == self.host.lease.token else 0)
+                    elif not has_just_ended:  # then it is about all jobs, not this one
+                        raise
+                await asyncio.sleep(PAUSE_SECONDS if job.owner == self.host.lease.token else 0)
 
     async def end_leftovers(self, client: Client) -> None:
         """End workflows whose worker died between closing the job and telling Temporal."""
@@ -114,6 +118,8 @@ class Reconciler:
         elif standing.reminder == "look" or job.nudges != self._nudges.get(job_id, 0):
             await handle.signal(LOOK, rpc_timeout=RPC_TIMEOUT)
         self._nudges[job_id] = job.nudges
+        if standing.is_parked:
+            self._next_check[job_id] = time.monotonic() + PARKED_CHECK_SECONDS
 
     async def _adopt(self, job: JobRow, kind: Kind, standing: Standing, queue: str) -> bool:
         host = self.host
@@ -135,7 +141,7 @@ class Reconciler:
         return adopted
 
     async def _forget_all_but(self, open_ids: set[str]) -> None:
-        self._checked = {job_id: when for job_id, when in self._checked.items() if job_id in open_ids}
+        self._next_check = {job_id: when for job_id, when in self._next_check.items() if job_id in open_ids}
         self._nudges = {job_id: count for job_id, count in self._nudges.items() if job_id in open_ids}
         self._told &= open_ids
         # Another worker may have delivered a Task that was equipped here.

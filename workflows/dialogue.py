@@ -10,7 +10,7 @@ from temporalio import workflow
 
 from umwelten.activities.contracts import LOOK, DialogueInput
 from umwelten.activities.dialogue import DialogueActivities as Do
-from umwelten.activities.policies import QUICK
+from umwelten.activities.policies import WATCHED
 from umwelten.core.plan import DialoguePlan
 
 LEAST_WAIT_SECONDS = 0.05
@@ -27,7 +27,7 @@ class Dialogue:
         while True:
             moves += 1
             self._store_changed = False
-            plan = await workflow.execute_local_activity_method(Do.advance, dialogue, summary="advance", **QUICK)
+            plan = await workflow.execute_activity_method(Do.advance, dialogue, summary="advance", **WATCHED)
             if plan.stop_reason:
                 return plan
             timeout = None if plan.seconds_left is None else max(plan.seconds_left, LEAST_WAIT_SECONDS)

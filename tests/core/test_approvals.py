@@ -1,12 +1,25 @@
 """Tools that need a person's yes."""
 
 import asyncio
+import threading
 
 import pytest
 
 from tests.support.temporal import is_idle
-from tests.support.waiting import eventually
-from umwelten import ApprovalEvent, ApprovalRequired, Interaction, Park, Stimulus, TaskCanceled, ToolContext, tool
+from tests.support.waiting import eventually, until
+from umwelten import (
+    ApprovalEvent,
+    ApprovalRequired,
+    Budget,
+    BudgetExceeded,
+    InputError,
+    Interaction,
+    Park,
+    Stimulus,
+    TaskCanceled,
+    ToolContext,
+    tool,
+)
 from umwelten.infra.temporal_client import connect
 from umwelten.testing import Call, ScriptedModel
 
@@ -106,7 +119,8 @@ async def test_nobody_is_asked_about_arguments_that_could_not_run(talk):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "outcome"), [(True, "paid 1"), (False, "did not approve"), ("y", "approve it. y"), (1, "did not")]
+    ("verdict", "outcome"),
+    [(True, "paid 1"), (False, "did not approve"), ("Later.", "approve it. Later."), (1, "did not")],
 )
 async def test_only_true_from_a_callback_is_a_yes(talk, verdict, outcome):
     async def decide(_):
@@ -182,3 +196,63 @@ async def test_a_parked_task_can_be_canceled_and_not_approved_after_that(talk, p
         await task.result()
     assert "was not run" in (await chat.chat("Well?")).content
     assert paid == []
+
+
+@pytest.mark.parametrize(("on_approval", "payments"), [(None, []), (lambda _: True, [1])])
+async def test_a_message_that_is_already_waiting_is_a_no_too_unless_a_callback_decides(
+    talk, paid, on_approval, payments
+):
+    def when_queued(_):
+        until(queued.is_set)
+        return pay(1)
+
+    queued = threading.Event()
+    chat = talk(when_queued, "First.", "Second.", on_approval=on_approval)
+    first = asyncio.create_task(chat.chat("Go."))
+    await eventually(lambda: chat.model.requests)
+    second = await chat.send("Never mind.")
+    queued.set()
+
+    assert ((await first).content, (await second.result()).content, paid) == ("First.", "Second.", payments)
+
+
+async def test_a_tools_conversation_that_was_left_parked_does_not_hang_the_next_call(talk, paid):
+    inner = talk(pay(1), "Never mind.", "Fine.")
+
+    async def consult() -> str:
+        return (await inner.chat("Go.")).content
+
+    reply = await Interaction(
+        ScriptedModel([Call("consult"), Call("consult"), report]), Stimulus(tools=[consult])
+    ).chat("Go.")
+
+    assert reply.content.startswith("Error: ApprovalRequired") and reply.content.endswith("| Fine.")
+    assert paid == []
+
+
+@pytest.mark.parametrize("number", ["NaN", "1e999"])
+async def test_a_number_that_could_not_be_shown_is_refused(number):
+    @tool(needs_approval=True)
+    def pay(amount: float) -> str:
+        return "paid"
+
+    model = ScriptedModel([Call("pay", f'{{"amount": {number}}}'), report])
+
+    assert "no NaN or infinity" in (await Interaction(model, Stimulus(tools=[pay])).chat("Go.")).content
+
+
+async def test_a_tools_conversation_asks_the_callers_callback_and_a_yes_in_words_is_an_error(talk, paid):
+    def consult() -> str:
+        return talk(pay(1), report).chat_sync("Go.").content
+
+    chat = Interaction(ScriptedModel([Call("consult"), report]), Stimulus(tools=[consult]), on_approval=lambda _: True)
+
+    assert (await chat.chat("Go.")).content == "paid 1"
+    with pytest.raises(InputError, match="only True is a yes"):
+        await talk(pay(2), on_approval=lambda _: "yes").chat("Go.")
+    assert paid == [1]
+
+
+async def test_nobody_is_asked_about_a_call_that_there_is_no_budget_for(talk):
+    with pytest.raises(BudgetExceeded):
+        await talk(pay(1), budget=Budget(steps=1)).chat("Go.")

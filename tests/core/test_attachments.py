@@ -55,6 +55,7 @@ async def test_the_rest_of_a_long_text_file_can_be_read():
         ("cut.pdf", lambda: pdf("a")[:100], "not a readable PDF"),
         ("locked.pdf", lambda: pdf("a", "secret"), "encrypted"),
         ("scan.pdf", pdf, "has no text, and scripted:model cannot look at a PDF"),
+        ("ru.txt", lambda: "Привет, мир".encode("cp1251"), "save it as UTF-8"),
         ("empty.txt", bytes, "is empty"),
         ("absent.txt", None, "No such file"),
         ("", None, "Is a directory"),
@@ -104,3 +105,9 @@ async def test_a_refusal_that_does_not_say_why_costs_one_turn_at_most():
         await chat.chat("Look.", attachments=[attachment("cat.png", image())])
 
     assert (await chat.chat("Go on.")).content == "Fine."
+
+
+async def test_a_passing_failure_is_not_blamed_on_an_image():
+    model = ScriptedModel([Reply("Too many open files", status=500, retry_after=0.01), lambda r: str(has_image(r))])
+
+    assert (await Interaction(model).chat("Look.", attachments=[attachment("cat.png", image())])).content == "True"

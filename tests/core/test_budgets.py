@@ -82,7 +82,7 @@ async def test_a_server_that_ignores_the_cap_is_hung_up_on():
     with pytest.raises(BudgetExceeded, match="cut off"):
         await chat.chat("Go.", budget=Budget(tokens=100))
 
-    assert (await chat.tasks())[0].token_usage.total < 210
+    assert (await chat.tasks())[0].token_usage.total < 160
 
 
 async def test_a_roomy_budget_changes_nothing_and_a_refused_cap_is_dropped():
@@ -153,3 +153,51 @@ async def test_a_dollar_budget_needs_a_price_for_every_model_which_models_json_c
 async def test_a_limit_that_is_no_amount_is_refused(limits):
     with pytest.raises(InputError, match=f"budget's {next(iter(limits))} must be"):
         Budget(**limits)
+
+
+async def test_replies_of_unknown_length_cannot_overdraw_a_shared_budget_together():
+    helper, used = ScriptedModel(lambda request: honest(request, wanted=40_000)), []
+
+    async def ask_many() -> str:
+        chats = [Interaction(helper) for _ in range(4)]
+        await asyncio.gather(*(chat.chat("Go.") for chat in chats), return_exceptions=True)
+        used.extend([(await chat.tasks())[0].token_usage.total for chat in chats])
+        return "asked"
+
+    with pytest.raises(BudgetExceeded):
+        await Interaction(ScriptedModel([Call("ask_many")]), Stimulus(tools=[ask_many])).chat(
+            "Go.", budget=Budget(tokens=50_000)
+        )
+
+    assert 49_000 < sum(used) <= 50_000
+
+
+async def test_a_stream_that_opens_and_breaks_is_charged_its_prompt():
+    model = ScriptedModel(lambda _: Reply(chunks=[{"choices": [{"delta": {"role": "assistant"}}]}]))
+
+    with pytest.raises(BudgetExceeded):
+        await Interaction(model).chat("x" * 4000, budget=Budget(tokens=1500))
+
+    assert len(model.requests) == 1
+
+
+async def test_a_long_reply_is_capped_even_if_the_models_own_limit_is_unknown():
+    model = ScriptedModel([lambda request: honest(request, wanted=60_000)], price=Price(10, 50))
+
+    with pytest.raises(BudgetExceeded, match=r"\$1.00 is reached, and the reply was cut off"):
+        await Interaction(model, budget=Budget(dollars=1)).chat("Go.", budget=Budget(steps=5))
+
+    assert model.requests[0].body["max_tokens"] == 19_999
+
+
+async def test_a_message_that_was_too_large_does_not_block_the_session_and_can_be_tried_again():
+    model = ScriptedModel(lambda request: str(len(request.messages[0]["content"])))
+    chat = Interaction(model, budget=Budget(tokens=2000))
+    with pytest.raises(BudgetExceeded):
+        await chat.chat("x" * 10_000)
+
+    assert (await (await chat.fork()).generate_text(budget=Budget(tokens=9000))).content == "10000"
+    await chat.chat("Hi.")
+
+    assert "too large for the budget" in model.requests[1].messages[0]["content"]
+    assert len(chat.get_messages()[0].content) == 10_000

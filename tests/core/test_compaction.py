@@ -202,3 +202,42 @@ async def test_what_compaction_cannot_mend_is_a_typed_error():
 
     await off.compact_context()
     assert (await off.chat("Now?")).content == "Noted."
+
+
+@pytest.mark.parametrize("calls", [1, 6])
+async def test_results_that_the_model_has_not_read_yet_are_never_compacted_away(calls):
+    deployed = []
+
+    def deploy() -> str:
+        deployed.append(1)
+        return "log " * 5000
+
+    model = small_model(2000, lambda r: "Done." if r.results else [Call("deploy")] * calls, context_window=2000)
+    chat = Interaction(model, Stimulus(tools=[deploy]), compaction="truncate")
+    fill(chat, 13)
+
+    assert (await chat.chat("Deploy.")).content == "Done."
+    assert (len(deployed), model.refused, "left out" in model.requests[-1].system) == (calls, 0, True)
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    ["tools[0].function.description: string too long", "max_tokens is too large: maximum context length is 32768"],
+)
+async def test_a_complaint_that_is_not_about_the_history_leaves_it_alone(complaint):
+    chat = Interaction(model := ScriptedModel([Reply(complaint, status=400)]), Stimulus(max_tokens=40_000))
+    fill(chat, 10)
+
+    with pytest.raises(TaskFailed):
+        await chat.chat("Go.")
+
+    assert (len(model.requests), [each for each in chat.get_messages() if each.compaction]) == (1, [])
+
+
+async def test_a_broken_strategy_does_not_use_up_the_fallbacks():
+    chat = Interaction(
+        small_model(1000, context_window=1000), compaction="broken", fallbacks=[ScriptedModel([], name="spare")]
+    )
+    fill(chat, 15)
+
+    assert (await chat.chat("Go.")).metadata.model == "model"

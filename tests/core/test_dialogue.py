@@ -170,3 +170,12 @@ async def test_a_habitat_saves_it_as_a_dialogue_and_the_same_id_gives_the_same_o
 async def test_a_dialogue_that_cannot_be_held_is_refused(names, options, cause):
     with pytest.raises(InputError, match=cause):
         Dialogue("Go", list(map(speaker, names)), **options)
+
+
+async def test_an_async_until_runs_on_the_callers_loop():
+    mine = asyncio.get_running_loop()
+
+    async def until(_):
+        return asyncio.get_running_loop() is mine
+
+    assert (await Dialogue("Go", [speaker("A"), speaker("B")], until=until).run()).stop_reason == "until"

@@ -119,3 +119,28 @@ async def test_a_habitat_keeps_facts_in_its_folder_out_of_reach_of_tools_and_the
     assert "Moves in May" in (tmp_path / ".umwelten/memory/sam.md").read_text()
     assert "never touch" in model.requests[1].results[0]
     assert "never touch" not in model.requests[2].prompt
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [
+        [("update", 1, "plan", "Is a vet in Lyon"), ("delete", 2, "plan", "")],
+        [("delete", 1, "plan", ""), ("add", None, "plan", "Is a vet in Lyon"), ("delete", 2, "plan", "")],
+    ],
+)
+async def test_two_facts_that_are_merged_leave_one(talk, tmp_path, merge):
+    (tmp_path / "sam.md").write_text("- Is a vet\n- Is a vet in Lyon\n")
+
+    await talk("Oh.", changes(*merge))[0].chat("Hi.")
+
+    assert (tmp_path / "sam.md").read_text() == "- Is a vet in Lyon\n"
+
+
+async def test_messages_that_were_added_before_the_turn_are_read_too(talk):
+    chat, model = talk("Hi.", changes(), "Good.", changes())
+    await chat.chat("Hello.")
+    chat.add_message(role="user", content="I am Cy.")
+
+    await chat.chat("I keep bees.")
+
+    assert "<user>\nI am Cy. I keep bees.\n" in model.requests[3].prompt

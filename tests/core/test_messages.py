@@ -45,7 +45,7 @@ async def test_added_messages_are_answered_and_system_ones_merge_into_one(either
 async def test_a_history_in_the_openai_format_can_be_added():
     model = ScriptedModel(lambda request: request.results[0])
     chat = Interaction(model)
-    chat.add_message(role="user", content="Time?")
+    chat.add_message(role="user", content=[{"type": "text", "text": "Time?"}])
     call = {"id": "c1", "type": "function", "function": {"name": "clock", "arguments": "{}"}}
     chat.add_message({"role": "assistant", "content": None, "tool_calls": [call]})
     chat.add_message({"role": "tool", "tool_call_id": "c1", "content": "Noon"})

@@ -1,5 +1,7 @@
 """Structured output."""
 
+from typing import Literal
+
 import pytest
 from pydantic import BaseModel, field_validator
 
@@ -116,9 +118,23 @@ async def test_an_output_format_holds_for_every_turn_and_may_be_any_type_or_a_js
         (None, "needs a schema"),
         (Stimulus(), "A schema is"),
         ({"type": "thing"}, "not valid at"),
+        ({"name": "string"}, "no JSON Schema"),
         ("A city?", "A schema is"),
     ],
 )
 async def test_what_is_no_schema_is_refused(schema, cause):
     with pytest.raises(InputError, match=cause):
         await Interaction(ScriptedModel([])).generate_object(schema)
+
+
+@pytest.mark.parametrize(
+    ("schema", "replies", "value"),
+    [
+        (City, [f"As [1] says:\n{LYON}"], City.model_validate_json(LYON)),
+        (list[int], ["As in [1], it is [2, 3]", "[2, 3]"], [2, 3]),
+        (list[int], ['{"primes": [2, 3], "more": [5', "[2, 3, 5]"], [2, 3, 5]),
+        (Literal["yes", "no"], ["yes\n"], "yes"),
+    ],
+)
+async def test_among_other_text_exactly_one_value_has_to_fit(schema, replies, value):
+    assert (await Interaction(ScriptedModel(replies)).generate_object(schema, "Go.")).object == value

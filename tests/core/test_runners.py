@@ -126,3 +126,15 @@ async def test_reasoning_between_think_tags_is_set_apart(pieces, reasoning, cont
 
     assert (reply.reasoning, reply.content) == (reasoning, content)
     assert [(each.type, each.text) for each in reply.reasoning_details] == ([("text", reasoning)] if reasoning else [])
+
+
+async def test_a_call_that_was_cut_off_before_its_arguments_does_not_run_with_its_defaults():
+    def purge(pattern: str = "*") -> str:
+        return "purged"
+
+    cut = {
+        "choices": [{"delta": {"tool_calls": [{"id": "a", "function": {"name": "purge"}}]}, "finish_reason": "length"}]
+    }
+    model = ScriptedModel([Reply(chunks=[cut]), lambda request: request.results[0]])
+
+    assert "output limit" in (await Interaction(model, Stimulus(tools=[purge])).chat("Go.")).content

@@ -84,7 +84,8 @@ def test_a_broken_header_never_loads_unrestricted_and_is_named_by_file_and_line(
     assert f"broken/SKILL.md line {line}:" in caplog.text
 
 
-async def test_allowed_tools_restrict_the_rest_of_the_turn_and_approve_nothing(engine):
+@pytest.mark.parametrize("file", ["", "SKILL.md"])
+async def test_allowed_tools_restrict_the_rest_of_the_turn_and_approve_nothing(engine, file):
     def bash(command: str) -> str:
         return "ran"
 
@@ -101,7 +102,7 @@ async def test_allowed_tools_restrict_the_rest_of_the_turn_and_approve_nothing(e
     ]
     tried = [Call("bash", {"command": command}) for command in ("git log", "git log; rm x", "gitk", "rm x")]
     model = ScriptedModel(
-        [load("git"), load("free"), [Call("read_file"), *tried], Call("pay"), "Done.", tried[-1], report]
+        [load("git", file=file), load("free"), [Call("read_file"), *tried], Call("pay"), "Done.", tried[-1], report]
     )
     chat = Interaction(model, Stimulus(tools=[bash, read_file, pay], skills=skills))
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.requests import extends
-from umwelten import InputError, Interaction, Skill, Stimulus, tool
+from umwelten import Budget, InputError, Interaction, Skill, Stimulus, tool
 from umwelten.testing import Call, ScriptedModel
 
 
@@ -66,6 +66,10 @@ def test_a_wrong_option_is_refused_whether_it_is_given_or_assigned(options, caus
         (lambda: Interaction("vllm:m", compaction="zip"), 'no compaction strategy "zip"; there are through-line'),
         (lambda: Interaction("vllm:m", context_window="8k"), "context_window"),
         (lambda: Interaction("vllm:m").set_max_steps(-1), "max_tool_steps"),
+        (lambda: setattr(Interaction("vllm:m"), "budgets", None), "did you mean budget"),
+        (lambda: setattr(Interaction("vllm:m"), "user_id", 5), "A user id"),
+        (lambda: Interaction("vllm:m").chat_sync("Hi.", temperature=0), "A turn has no option temperature"),
+        (lambda: Budget(usd=1), "no option usd; it has dollars"),
         (lambda: tool(add, approval=True), "did you mean needs_approval"),
     ],
 )

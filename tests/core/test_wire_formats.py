@@ -205,3 +205,11 @@ async def test_the_providers_own_word_for_an_overflow_leads_to_compaction(wire, 
 
     assert (await chat.chat("Go.")).content == "Fine."
     assert b"The summary." in received[2].data and b"long long" not in received[2].data
+
+
+async def test_a_history_with_tool_calls_can_go_on_without_the_tools(wire, talk):
+    chat, _ = talk(wire.reply(calls=[("add", {"a": 1, "b": 1})]), wire.reply("Two."), wire.reply("Yes."), tools=[add])
+    await chat.chat("Add.")
+    chat.stimulus.tools = []
+
+    assert (await chat.chat("Sure?")).content == "Yes."

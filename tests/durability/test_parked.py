@@ -159,3 +159,19 @@ def test_a_dialogue_that_is_killed_mid_way_resumes_without_a_repeated_turn(eithe
 
     assert [entry["text"] for entry in result["entries"][1:]] == ["A1", "B1", "A2", "B2", "A3"]
     assert asked == ["A1", "B1", "A2", "A2", "B2", "A3"], "only the request that was cut off is made again"
+
+
+def test_a_parked_run_is_finished_by_the_command_that_it_names_or_passed_over_without_its_tools(machine):
+    machine.model(lambda r: "Fine." if r.prompt != "Pay." else r.results[0] if r.results else Call("pay"))
+    tools = machine.write(
+        "mine.py", "from umwelten import tool\n@tool(needs_approval=True)\ndef pay():\n    return 'paid'"
+    )
+    run = ("run", "--session", "s")
+    machine.run(*run, "--tools", tools, "Pay.", expect=3)
+
+    assert (
+        "`umwelten run --session s` with the same --tools" in machine.run("tasks", "approve", parked(machine)["id"]).err
+    )
+    assert machine.run(*run, "--tools", tools).out == "paid\n"
+    machine.run(*run, "--tools", tools, "Pay.", expect=3)
+    assert machine.run(*run, "Never mind.").out == "Fine.\n"

@@ -157,8 +157,8 @@ async def test_a_broken_tool_is_reported_once_and_the_rest_works(tmp_path, caplo
     assert model.requests[0].tools[:2] == ["good", "current_time"]
 
 
-async def test_a_denied_tool_is_not_offered_and_one_that_needs_asking_waits_for_a_yes(tmp_path):
-    write(tmp_path / "config.json", '{"approvals": {"read_file": "deny", "write_file": "ask"}}')
+async def test_a_denied_tool_is_not_offered_and_one_that_needs_asking_waits_for_a_yes(tmp_path, caplog):
+    write(tmp_path / "config.json", '{"approvals": {"read_file": "deny", "write_file": "ask", "Pay": "ask"}}')
     chat, model = await open_chat(tmp_path, [Call("write_file", {"path": "a", "content": "b"}), lambda r: r.results[0]])
 
     with pytest.raises(ApprovalRequired) as parked:
@@ -166,6 +166,7 @@ async def test_a_denied_tool_is_not_offered_and_one_that_needs_asking_waits_for_
 
     assert "read_file" not in model.requests[0].tools
     assert not (tmp_path / "a").exists()
+    assert caplog.text.count('names "Pay", and there is no such tool') == 1
     await parked.value.task.approve()
     await parked.value.task.result()
     assert (tmp_path / "a").read_text() == "b"

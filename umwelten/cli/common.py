@@ -1,7 +1,6 @@
 """What the commands have in common: their options, their start, and how they speak."""
 
 import asyncio
-import dataclasses
 import io
 import logging
 import os
@@ -74,16 +73,8 @@ def debug() -> None:
     ours.setLevel(logging.DEBUG)
 
 
-def budget_from(
-    dollars: float | None, tokens: int | None, steps: int | None, base: Budget | None = None
-) -> Budget | None:
-    """The flags' limits, over those of `base`."""
-    given: dict[str, Any] = {
-        name: limit
-        for name, limit in {"dollars": dollars, "tokens": tokens, "steps": steps}.items()
-        if limit is not None
-    }
-    return dataclasses.replace(base or Budget(), **given) if given else base
+def budget_from(dollars: float | None, tokens: int | None, steps: int | None) -> Budget | None:
+    return None if dollars is tokens is steps is None else Budget(dollars=dollars, tokens=tokens, steps=steps)
 
 
 def run_turns(work: Coroutine[Any, Any, T]) -> T:

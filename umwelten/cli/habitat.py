@@ -9,6 +9,7 @@ from umwelten.channels.terminal.repl import Repl
 from umwelten.cli import common
 from umwelten.core.interaction import Interaction
 from umwelten.core.messages import checked_text
+from umwelten.core.submission import merged
 from umwelten.habitat.habitat import Habitat
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.processes import login_name
@@ -51,7 +52,7 @@ def habitat(
 
         async def open_chat() -> Interaction:
             chat = await opened.create_interaction(session, user_id=user or login_name(), channel="cli")
-            chat.budget = common.budget_from(budget_dollars, budget_tokens, budget_steps, chat.budget)
+            chat.budget = merged(chat.budget, common.budget_from(budget_dollars, budget_tokens, budget_steps))
             return chat
 
         if message is None:

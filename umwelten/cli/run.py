@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -86,7 +87,10 @@ def run(
     debug: Debug = False,
     debug_usage: DebugUsage = False,
 ) -> None:
-    """Take one turn, and print only the answer on stdout."""
+    """Take one turn, and print only the answer on stdout.
+
+    With --session and no prompt, finishes that session's unfinished turn instead.
+    """
     budget = common.budget_from(budget_dollars, budget_tokens, budget_steps)
     setup = _Setup(
         provider, model, system_prompt, as_object, schema, tools, fallback, memory, session, user, budget, debug
@@ -97,12 +101,18 @@ def run(
         piped = await _piped()
         message = "\n\n".join(filter(None, [piped.text if piped and not piped.data else "", " ".join(prompt or ())]))
         files.extend([piped] if piped and piped.data else [])
-        if not (message.strip() or files):
-            raise InputError("There is nothing to ask; give a prompt, or pipe one in")
+        nothing_to_ask = InputError("There is nothing to ask; give a prompt, or pipe one in")
+        if not (message.strip() or files or session):
+            raise nothing_to_ask
         answers, notes = Console(file=reserve_stdout()), Console(stderr=True)
         chat = await in_thread(setup.interaction)
+        turns: Sequence[TaskHandle | Awaitable[TaskHandle]] = (
+            [chat.send(message, attachments=files)] if message.strip() or files else await chat.resume()
+        )
+        if not turns:
+            raise nothing_to_ask
         is_live = answers.is_terminal and not (as_object or schema)
-        response = await follow(chat.send(message, attachments=files), answers if is_live else notes, show_text=is_live)
+        response = await follow(turns[-1], answers if is_live else notes, show_text=is_live)
         if as_object or schema:
             print(
                 json.dumps(response.object, indent=2, ensure_ascii=answers.is_terminal), file=answers.file, flush=True

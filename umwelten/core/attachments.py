@@ -1,9 +1,11 @@
 """Reading a file that a user attaches. Its content decides what it is, not its name."""
 
+import codecs
 import io
 import logging
 import mimetypes
 import os
+import re
 from pathlib import Path
 
 from umwelten.core.errors import AttachmentError
@@ -16,6 +18,7 @@ PDF = "application/pdf"
 
 # An MPO is the JPEG that many phones write.
 _IMAGES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "GIF": "image/gif", "WEBP": "image/webp"}
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _SUPPORTED = "attach text, a PDF, or a PNG, JPEG, GIF or WebP image"
 
 File = str | os.PathLike[str] | Attachment
@@ -29,6 +32,8 @@ def attachment(file: File, data: bytes | None = None) -> Attachment:
         return attachment(file.name, file.data or well_formed(file.text).encode())
     if not isinstance(file, str | os.PathLike):
         raise AttachmentError(f"An attachment is a path or an Attachment, not a {type(file).__name__}")
+    if data is None and re.match(r"\w+://", str(file)):
+        raise AttachmentError("An attachment is a file, not a URL; download it, and pass attachment(name, data)")
     name = one_line(well_formed(Path(file).name), 200)
     data = _read(Path(file)) if data is None else data
     if len(data) > MAX_BYTES:
@@ -41,6 +46,10 @@ def attachment(file: File, data: bytes | None = None) -> Attachment:
     text = decode_text(data)
     if "\0" in text or (claimed.startswith("image/") and "svg" not in claimed):
         return _image(name, data, claimed)
+    # Western text has a few bytes that are not UTF-8. With many, Windows-1252 would only garble it.
+    strays = 0 if data.startswith(_WIDE_MARKS) else data.decode(errors="replace").count("\ufffd")
+    if strays > max(len(data) / 5, 3):
+        raise AttachmentError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252; if it is text, save it as UTF-8")
     return Attachment(name=name, media_type="text/plain", text=text)
 
 

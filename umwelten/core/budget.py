@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from decimal import Decimal
+from typing import ClassVar, Self
 
 from pydantic import ConfigDict
 
-from umwelten.infra.errors import InputError
+from umwelten.infra.errors import InputError, refuse_unknown
+
+_LIMITS = ("dollars", "tokens", "steps")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +27,13 @@ class Budget:
     tokens: int | None = None
     steps: int | None = None
 
+    def __new__(cls, *_: object, **limits: object) -> Self:
+        refuse_unknown("A budget", limits.keys() - _LIMITS, _LIMITS)
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
+        if isinstance(self.dollars, Decimal):
+            object.__setattr__(self, "dollars", float(self.dollars))
         for name, limit in vars(self).items():
             kinds, what = ((int, float), "a number") if name == "dollars" else ((int,), "a whole number")
             if limit is not None and (type(limit) not in kinds or not 0 <= limit < math.inf):

@@ -1,6 +1,7 @@
 """The one place where a stored history becomes one that a model will accept. The store is left as it is."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from umwelten.core.messages import Attachment, Message, ToolCall
 READ_MORE = "read_more"
 NO_RESULT = "This call has no recorded result."
 GO_ON = Message(role="user", content="Continue.")
+TOO_LARGE = Message(role="user", content="[A message that was too large for the budget is left out.]")
 
 CHARS_PER_TOKEN = 4
 IMAGE_TOKENS = 1600
@@ -24,6 +26,8 @@ class Caps:
 
     user_message: int = 200_000
     tool_result: int = 50_000
+    round: int | None = None
+    """Shared by the results of one reply's calls."""
     reads_pdf: bool = False
 
     def within(self, window: int | None) -> "Caps":
@@ -35,7 +39,11 @@ class Caps:
             self,
             user_message=min(self.user_message, max(characters * 6 // 10, 600)),
             tool_result=min(self.tool_result, max(characters // 4, 600)),
+            round=characters // 2,
         )
+
+    def each_of(self, results: int) -> int:
+        return min(self.tool_result, max((self.round or self.tool_result * results) // results, 600))
 
 
 @dataclass(frozen=True)
@@ -60,11 +68,12 @@ def prepare(history: Sequence[Message], model: str, caps: Caps, first: int = 0) 
         system.append(compacted.content)
         first = max(first, compacted.compaction.start)
     withheld = {position for note in notes if note.model == model for position in note.withheld}
+    too_large = {position for note in notes if note.model is None for position in note.withheld}
     sent: list[Message] = []
     used_ids: set[str] = set()
     shortened = lone_files = False
     for position in _positions(history, first):
-        message = history[position]
+        message = TOO_LARGE if position in too_large and history[position].role == "user" else history[position]
         if message.role == "user" and (message.attachments or message.content.strip()):
             is_only_files = not message.content
             if message.attachments:
@@ -85,9 +94,10 @@ def prepare(history: Sequence[Message], model: str, caps: Caps, first: int = 0) 
                 for index, call in enumerate(message.tool_calls)
             ]
             sent.append(_for_model(message, model).model_copy(update={"tool_calls": tuple(calls)}))
+            most = caps.each_of(len(calls))
             for call, (place, result) in zip(calls, _results(history, position), strict=True):
-                shortened |= len(result.content) > caps.tool_result
-                result = _capped(result, place, caps.tool_result)
+                shortened |= len(result.content) > most
+                result = _capped(result, place, most)
                 same_id = result.tool_call_id == call.id
                 sent.append(result if same_id else result.model_copy(update={"tool_call_id": call.id}))
     if not sent or sent[-1].role == "assistant":
@@ -199,10 +209,19 @@ def _sendable(call: ToolCall, spare_id: str, own: bool, used_ids: set[str]) -> T
     )
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+
+
 def parse_arguments(arguments: str) -> dict[str, object] | None:
-    """The arguments of a call, if they are a JSON object."""
+    """The arguments of a call, if they are a JSON object that can be written again as it was meant."""
     try:
-        parsed = json.loads(arguments)
+        parsed = _DECODER.decode(arguments)
     except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None

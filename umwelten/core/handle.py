@@ -1,8 +1,6 @@
 """TaskHandle: following, steering and canceling a Task from any process that has its store."""
 
 import asyncio
-import inspect
-import json
 import logging
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -15,14 +13,14 @@ from umwelten.core.errors import ApprovalRequired, InvalidObject
 from umwelten.core.events import AnswerEvent, Delta, Event, RetryEvent
 from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import checked_text
-from umwelten.core.output import Misfit, Output, json_in
+from umwelten.core.output import Misfit, Output
 from umwelten.core.response import ModelResponse, ObjectResponse
 from umwelten.core.store import approvals, event_log, jobs, reports, tasks, turns
 from umwelten.core.store.rows import JOBS, TASKS
 from umwelten.core.task import OPEN_STATES, Approval, Task, checked_id
+from umwelten.core.turn.invocation import call_back
 from umwelten.infra.database import DatabaseError
 from umwelten.infra.errors import InputError, ServiceError
-from umwelten.infra.threads import in_thread
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -148,18 +146,21 @@ class TaskHandle:
         return changed
 
     async def _response(self) -> ModelResponse:
-        response, wants_object = await self._read(lambda tx: reports.response(tx, self.id))
-        if not wants_object:
+        response, wanted = await self._read(lambda tx: reports.response(tx, self.id))
+        if wanted is None:
             return response
+        is_ours = self._output and self._output.spec.json_schema == wanted.json_schema
         try:
-            text, value = self._output.parse(response.content) if self._output else (json_in(response.content), None)
-        except Misfit as misfit:  # the process that finished the Task had only the JSON Schema to go by
-            failure = InvalidObject(f"The reply fits the JSON Schema, but not its type: {misfit}", self.id)
+            text, value = (self._output if self._output and is_ours else Output(wanted.json_schema)).parse(
+                response.content
+            )
+        except (
+            Misfit
+        ) as misfit:  # the process that finished the Task checked with the type and we cannot, or the reverse
+            failure = InvalidObject(f"The reply does not fit {wanted.name}: {misfit}", self.id)
             failure.text = response.content
             raise failure from None
-        return ObjectResponse(
-            **dict(response) | {"content": text, "object": value if self._output else json.loads(text)}
-        )
+        return ObjectResponse(**dict(response) | {"content": text, "object": value})
 
     def _is_open(self, tx: Connection) -> bool:
         state = TASKS.get(tx, self.id).state
@@ -190,7 +191,9 @@ async def settle(task: TaskHandle, waiting: Approval, decider: Decider | None) -
         error = ApprovalRequired(f"Task {task.id} is parked until a person approves or denies {tools}", task.id)
         error.task, error.approvals = task, parked.approvals
         raise error
-    verdict = await call_back(decider, waiting)
+    verdict = await call_back(decider, waiting, asyncio.get_running_loop())
+    if isinstance(verdict, str) and verdict.strip().lower() in ("y", "yes", "true"):
+        raise InputError(f"on_approval gave {verdict!r}, and only True is a yes. Task {task.id} is still parked.")
     if verdict is True:
         await task.approve(waiting, by=parked.user_id)
     else:
@@ -203,12 +206,6 @@ async def outcome(task: TaskHandle, decider: Decider | None) -> ModelResponse:
         await settle(task, waiting[0], decider)
     await task._host.copy_out(task.id)
     return await task._response()
-
-
-async def call_back(function: Callable[[Any], Any], argument: object) -> Any:
-    """Call a user's function, sync or async. A sync one gets a thread, for it may be waiting for a person."""
-    value = function(argument) if inspect.iscoroutinefunction(function) else await in_thread(lambda: function(argument))
-    return await value if inspect.isawaitable(value) else value
 
 
 class _Seen:

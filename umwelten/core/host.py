@@ -43,6 +43,9 @@ class Equipment:
     """By tool name, the caller's loop, to which an async tool's connections and locks belong."""
     output: Output | None = None
     """Without it, a reply is checked against the stored JSON Schema."""
+    loop: asyncio.AbstractEventLoop | None = None
+    """The caller's, for its async callbacks."""
+    decider: Callable[[Any], Any] | None = None
     until: Callable[[Any], object] | None = None
     seats: tuple["Equipment", ...] = ()
     """Keeps the participants' offers alive for as long as their Dialogue runs."""
@@ -107,9 +110,9 @@ class Host:
         at_hand = {**await in_thread(lambda: {**self.spare_tools(), **self.own_tools()}), **offer.tools}
         tools = {name: at_hand[name] for name in spec.tools if name in at_hand}
         fits = offer.output and spec.output and offer.output.spec.json_schema == spec.output.json_schema
-        return Equipment(offer.runners, tools, offer.loops, offer.output if fits else None)
+        return Equipment(offer.runners, tools, offer.loops, offer.output if fits else None, offer.loop, offer.decider)
 
-    async def lacks(self, session_id: str, spec: TaskSpec) -> str | None:
+    async def lacks(self, session_id: str, spec: TaskSpec, *, needs_tools: bool = True) -> str | None:
         """Why this process cannot run a Task, if it cannot."""
         try:
             equipment = await self.gather(session_id, spec)
@@ -120,7 +123,7 @@ class Host:
         except (ConfigError, InputError) as error:
             is_callers = any(model.name.partition(":")[0] in ("custom", "scripted") for model in spec.models)
             return "its model is a runner of the program that started it" if is_callers else str(error).rstrip(".")
-        if missing := [name for name in spec.tools if name not in equipment.tools]:
+        if needs_tools and (missing := [name for name in spec.tools if name not in equipment.tools]):
             return f"this process has no tool {', '.join(missing)}, and the Task goes on in one that has"
         return None
 

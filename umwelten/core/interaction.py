@@ -7,7 +7,7 @@ import functools
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Never, Self, TypeVar, overload
+from typing import Any, Never, Self, TypedDict, TypeVar, Unpack
 
 from pydantic import JsonValue
 
@@ -40,9 +40,17 @@ from umwelten.infra.settings import settings
 from umwelten.infra.threads import in_thread
 
 T = TypeVar("T")
-Files = Sequence[File] | File
+Schema = type[T] | Mapping[str, Any] | None
 
-_OPTIONS = ("id", "user_id", "fallbacks", "budget", "on_approval", "compaction", "context_window")
+_OPTIONS = ("model", "stimulus", "id", "user_id", "fallbacks", "budget", "on_approval", "compaction", "context_window")
+
+
+class TurnOptions(TypedDict, total=False):
+    attachments: Sequence[File] | File
+    budget: Budget | None
+    """Its limits replace those of the conversation's budget, whose others still apply."""
+    run_id: str | None
+    """An outside system's name for the work that the Task is part of."""
 
 
 class Interaction:
@@ -76,12 +84,10 @@ class Interaction:
         **unknown: Never,
     ) -> None:
         refuse_unknown("Interaction", unknown, _OPTIONS)
-        if stimulus is not None and not isinstance(stimulus, Stimulus):
-            raise InputError(f"An Interaction takes a Stimulus after the model, not a {type(stimulus).__name__}")
         self.model = model
-        self.stimulus = stimulus or Stimulus()
-        self.id = str(uuid.uuid4()) if id is None else checked_id("A session id", id)
-        self.user_id = None if user_id is None else checked_id("A user id", user_id)
+        self.stimulus = Stimulus() if stimulus is None else stimulus
+        self.id = str(uuid.uuid4()) if id is None else id
+        self.user_id = user_id
         self.fallbacks = fallbacks
         self.budget = budget
         self.on_approval = on_approval
@@ -92,88 +98,75 @@ class Interaction:
         self._offer: Equipment | None = None
         self._check_options()
 
-    async def chat(self, message: str, *, attachments: Files = (), budget: Budget | None = None) -> ModelResponse:
+    def __setattr__(self, option: str, value: Any) -> None:
+        if option in ("id", "user_id") and (value is not None or option == "id"):
+            checked_id("A session id" if option == "id" else "A user id", value)
+        elif option == "stimulus" and not isinstance(value, Stimulus):
+            raise InputError(f"An Interaction takes a Stimulus after the model, not a {type(value).__name__}")
+        elif type(self).__module__.startswith("umwelten.") and not (option.startswith("_") or option in _OPTIONS):
+            refuse_unknown("Interaction", [option], _OPTIONS)
+        super().__setattr__(option, value)
+
+    async def chat(self, message: str, **options: Unpack[TurnOptions]) -> ModelResponse:
         """Send a message and wait for the answer. Canceling this call cancels the turn."""
-        return await self.generate_text(
-            message if attachments else checked_text(message), attachments=attachments, budget=budget
-        )
+        return await self.stream_text(message if options.get("attachments") else checked_text(message), **options)
 
-    def chat_sync(self, message: str, *, attachments: Files = (), budget: Budget | None = None) -> ModelResponse:
+    def chat_sync(self, message: str, **options: Unpack[TurnOptions]) -> ModelResponse:
         """`chat` for code that is not async. `run_sync` does the same for every other method."""
-        return run_sync(self.chat(message, attachments=attachments, budget=budget))
+        return run_sync(self.chat(message, **options))
 
-    async def generate_text(
-        self, message: str | None = None, *, attachments: Files = (), budget: Budget | None = None
-    ) -> ModelResponse:
+    async def generate_text(self, message: str | None = None, **options: Unpack[TurnOptions]) -> ModelResponse:
         """Take a turn. Without a message, the model answers the conversation as it stands."""
-        return await self.stream_text(message, attachments=attachments, budget=budget)
+        return await self.stream_text(message, **options)
 
     def stream_text(
-        self, message: str | None = None, *, attachments: Files = (), budget: Budget | None = None
+        self, message: str | None = None, **options: Unpack[TurnOptions]
     ) -> ResponseStream[str, ModelResponse]:
         """`generate_text`, to be iterated for the text as it comes and awaited for the response."""
-        send = functools.partial(self._send, message, attachments, budget, self._output)
-        return ResponseStream(send, as_text, self.on_approval)
+        return ResponseStream(functools.partial(self._send, message, options, self._output), as_text, self._decider())
 
     def stream(
-        self, message: str | None = None, *, attachments: Files = (), budget: Budget | None = None
+        self, message: str | None = None, **options: Unpack[TurnOptions]
     ) -> ResponseStream[Event, ModelResponse]:
         """Like `stream_text`, giving every event. Without `on_approval` it waits at an ApprovalEvent."""
-        send = functools.partial(self._send, message, attachments, budget, self._output)
-        return ResponseStream(send, as_events, self.on_approval, waits=True)
+        send = functools.partial(self._send, message, options, self._output)
+        return ResponseStream(send, as_events, self._decider(), waits=True)
 
-    @overload
     async def generate_object(
-        self, schema: type[T], message: str | None = None, **options: Any
-    ) -> ObjectResponse[T]: ...
-    @overload
-    async def generate_object(
-        self, schema: Any = None, message: str | None = None, **options: Any
-    ) -> ObjectResponse[Any]: ...
-    async def generate_object(
-        self, schema: Any = None, message: str | None = None, **options: Any
-    ) -> ObjectResponse[Any]:
-        """Take a turn whose answer, `response.object`, fits a schema. The options are those of `stream_object`."""
-        return await self.stream_object(schema, message, **options)
-
-    def stream_object(
         self,
-        schema: type[T] | Mapping[str, Any] | None = None,
+        schema: Schema[T] = None,
         message: str | None = None,
         *,
         repairs: int = REPAIRS,
-        attachments: Files = (),
-        budget: Budget | None = None,
-        **unknown: Never,
-    ) -> ResponseStream[JsonValue, ObjectResponse[T]]:
-        """`generate_object`, to be iterated for the partial object and awaited for the response.
+        **options: Unpack[TurnOptions],
+    ) -> ObjectResponse[T]:
+        """Take a turn whose answer, `response.object`, fits a schema.
 
         Args:
             schema: A Pydantic model, another type or a JSON Schema. By default that of `set_output_format`.
             repairs: How often a reply that does not fit is sent back with the reason.
         """
-        refuse_unknown("An object's turn", unknown, ("repairs", "attachments", "budget"))
+        return await self.stream_object(schema, message, repairs=repairs, **options)
+
+    def stream_object(
+        self,
+        schema: Schema[T] = None,
+        message: str | None = None,
+        *,
+        repairs: int = REPAIRS,
+        **options: Unpack[TurnOptions],
+    ) -> ResponseStream[JsonValue, ObjectResponse[T]]:
+        """`generate_object`, to be iterated for the partial object and awaited for the response."""
         output = self._output if schema is None else Output(schema, repairs)
         if output is None:
             raise InputError("An object needs a schema; pass one, or call set_output_format first")
-        send = functools.partial(self._send, message, attachments, budget, output)
-        return ResponseStream(send, as_partial_objects, self.on_approval)
+        return ResponseStream(
+            functools.partial(self._send, message, options, output), as_partial_objects, self._decider()
+        )
 
-    async def send(
-        self,
-        message: str | None = None,
-        *,
-        attachments: Files = (),
-        budget: Budget | None = None,
-        run_id: str | None = None,
-    ) -> TaskHandle:
-        """Store a message and start its Task without waiting for the answer.
-
-        Args:
-            run_id: An outside system's name for the work that this Task is part of.
-        """
-        run_id = None if run_id is None else checked_id("A run id", run_id)
-        return await self._send(message, attachments, budget, self._output, run_id=run_id)
+    async def send(self, message: str | None = None, **options: Unpack[TurnOptions]) -> TaskHandle:
+        """Store a message and start its Task without waiting for the answer."""
+        return await self._send(message, options, self._output)
 
     async def resume(self) -> list[TaskHandle]:
         """Go on with this session's unfinished Tasks, oldest first. `chat` does so too, before its own."""
@@ -231,7 +224,7 @@ class Interaction:
     async def fork(self, at: int | None = None, *, id: str | None = None) -> Self:
         """A new conversation that starts as `get_messages()[:at]`, with the same model and options."""
         other = copy.copy(self)
-        other.id, other._offer = str(uuid.uuid4()) if id is None else checked_id("A session id", id), None
+        other.id, other._offer = str(uuid.uuid4()) if id is None else id, None
         other.stimulus = self.stimulus.copy()
         host = await self._host()
         await host.database.write(sessions.fork, self.id, other.id, self._channel, at)
@@ -241,18 +234,14 @@ class Interaction:
     async def _compact(self, strategy: str | None, budget: Budget | None) -> TaskHandle:
         strategy = strategy or self.compaction or DEFAULT_STRATEGY
         find_strategy(strategy)
-        return await self._send(None, (), budget, None, purpose="compact", compaction=strategy, memory_file=None)
+        return await self._send(
+            None, {"budget": budget}, None, purpose="compact", compaction=strategy, memory_file=None
+        )
 
-    async def _send(
-        self,
-        text: str | None,
-        files: Files,
-        budget: Budget | None,
-        output: Output | None,
-        run_id: str | None = None,
-        **changes: Any,
-    ) -> TaskHandle:
-        prompt, host = await submission.prompt_from(text, files), await self._host()
+    async def _send(self, text: str | None, options: TurnOptions, output: Output | None, **changes: Any) -> TaskHandle:
+        refuse_unknown("A turn", options.keys() - TurnOptions.__optional_keys__, TurnOptions.__optional_keys__)
+        budget, run_id = submission.merged(self.budget, options.get("budget")), options.get("run_id")
+        prompt, host = await submission.prompt_from(text, options.get("attachments", ())), await self._host()
         parent = running_tool.get()
         envelope = Envelope(
             task_id=str(uuid.uuid4()),
@@ -261,7 +250,7 @@ class Interaction:
             channel=self._channel,
             habitat=self._habitat_name(),
             user_id=self.user_id,
-            run_id=run_id,
+            run_id=None if run_id is None else checked_id("A run id", run_id),
             parent_task_id=parent.task_id if parent else None,
         )
         try:
@@ -271,7 +260,7 @@ class Interaction:
         runners = list(equipment.runners.values())
         if prompt and runners:
             submission.check_readable(prompt.attachments, runners[0])
-        if limits := await submission.limits_of(envelope.task_id, budget or self.budget, runners):
+        if limits := await submission.limits_of(envelope.task_id, budget, runners):
             changes["limits"] = limits
         spec = spec.model_copy(update=changes) if changes else spec
         return await submission.submit(host, envelope, spec, equipment, prompt, refusal)
@@ -298,7 +287,9 @@ class Interaction:
                 raise InputError(f"The tool name {SKILL_TOOL} is taken by the one that loads skills; rename yours")
             tools[SKILL_TOOL] = skill_tool(skills)
         runners = {str(details_of(model)): model for model in self._check_options() if isinstance(model, ModelRunner)}
-        self._offer = host.offers[self.id] = Equipment(runners, tools, loops, output)
+        self._offer = host.offers[self.id] = Equipment(
+            runners, tools, loops, output, asyncio.get_running_loop(), self._decider()
+        )
         return self._offer, skills
 
     def _spec(self, host: Host, equipment: Equipment, skills: Sequence[Skill]) -> TaskSpec:
@@ -311,6 +302,7 @@ class Interaction:
             tools=tuple(equipment.tools),
             asking=tuple(name for name, tool in equipment.tools.items() if tool.needs_approval),
             skill_tools={each.name: tuple(each.allowed_tools) for each in skills if each.allowed_tools is not None},
+            is_attended=equipment.decider is not None,
             options=stimulus.model_options(),
             max_tool_steps=stimulus.max_tool_steps if self._max_steps is None else self._max_steps,
             model_attempts=settings().model_attempts,
@@ -325,6 +317,10 @@ class Interaction:
             agent_description=stimulus.description,
             traceparent=telemetry.traceparent(),
         )
+
+    def _decider(self) -> Decider | None:
+        """A conversation that a tool holds asks whoever decides for the tool's own turn."""
+        return self.on_approval or ((parent := running_tool.get()) and parent._decider) or None
 
     def _check_options(self) -> list[Model]:
         """They can be assigned at any time. Gives the model and its fallbacks."""

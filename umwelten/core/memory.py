@@ -45,18 +45,20 @@ def apply(path: Path, shown: Sequence[str], changes: Sequence[Change]) -> list[s
     with lock_file(path.with_name(".lock")):
         before = _lines(path)
         lines, written = list(before) or _NEW_FILE.split("\n"), []
+        # A fact that one change states is not another's to remove, as when two are merged into the second.
+        stated = {_key(change.text) for change in changes if change.action != "delete"}
         for change in changes:
             facts, text = _facts(lines), one_line(change.text, FACT_CHARS).replace("<!--", "")
             is_new = bool(_key(text)) and _key(text) not in map(_key, facts)
             named = shown[change.number - 1] if change.number and 0 < change.number <= len(shown) else None
-            place = facts.get(named) if named and change.action != "add" else None
+            place = facts.get(named) if named and change.action != "add" and _key(named) not in stated else None
             if change.action != "delete" and is_new:
                 written.append(text)
                 if place is None:
                     _insert(lines, change.type, text)
                 else:
                     lines[place] = f"- {text}"
-            elif place is not None and (change.action == "delete" or _key(text) not in ("", _key(named or ""))):
+            elif place is not None and (change.action == "delete" or _key(text)):
                 del lines[place]  # it is untrue, or was merged into a fact that is there
         if _facts(lines).keys() != _facts(before).keys():
             write_atomically(path.resolve(), "\n".join(lines) + "\n")

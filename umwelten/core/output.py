@@ -1,6 +1,7 @@
 """Structured output: the schema that a reply is to fit, and reading an object out of the reply."""
 
 import contextlib
+import itertools
 import json
 import re
 from collections.abc import Mapping
@@ -42,10 +43,20 @@ class Output:
         self.spec = OutputSpec(name=name, json_schema=described, repairs=repairs)
 
     def parse(self, reply: str) -> tuple[str, Any]:
-        """The JSON in a reply, and the object that it holds."""
-        text = json_in(reply)
+        """The JSON in a reply, and the object that it holds. Among other text, exactly one value has to fit."""
+        fitting, misfits = {}, []
+        for text in sorted(_json_in(reply, self.spec.json_schema.get("type") == "string"), key=len, reverse=True):
+            try:
+                fitting[json.dumps(json.loads(text), sort_keys=True)] = text, self._read(text)
+            except Misfit as misfit:
+                misfits.append(misfit)
+        if len(fitting) != 1:
+            raise Misfit("it holds several JSON values, and must hold one") if fitting else misfits[0]
+        return next(iter(fitting.values()))
+
+    def _read(self, text: str) -> Any:
         try:
-            return text, self._adapter.validate_json(text) if self._adapter else self._validate(json.loads(text))
+            return self._adapter.validate_json(text) if self._adapter else self._validate(json.loads(text))
         except ValidationError as error:
             raise Misfit(one_line(list_problems(error), 2000)) from None
         except Misfit:
@@ -70,24 +81,36 @@ def instruction(output: OutputSpec) -> str:
     return f"# Answer Format\nYour final answer is one JSON value and nothing else. It fits this JSON Schema:\n{schema}"
 
 
-def json_in(reply: str) -> str:
-    """The whole reply, else its code block, else what begins at its first bracket that begins any JSON."""
-    for text in (reply, *_FENCED.findall(reply)):
-        with contextlib.suppress(ValueError):
-            pydantic_core.from_json(text)
-            return str(text).strip()
-    problem, read_to = "it holds no JSON", 0
-    for opening in list(_OPENING.finditer(reply))[:100]:
-        if opening.start() >= read_to:  # never a part of a value that is broken
+def _json_in(reply: str, wants_string: bool) -> list[str]:
+    """The whole reply, else its code blocks, else the values that begin at its brackets. There is at least one."""
+    for texts in ([reply], _FENCED.findall(reply)):
+        if whole := [text.strip() for text in texts if _is_json(text)]:
+            return whole
+    if wants_string:
+        return [json.dumps(reply.strip(), ensure_ascii=False)]
+    found, problem, read_to = [], "it holds no JSON", 0
+    for opening in itertools.islice(_OPENING.finditer(reply), 10_000):
+        if opening.start() >= read_to:
             try:
-                return reply[opening.start() : json.JSONDecoder().raw_decode(reply, opening.start())[1]]
+                read_to = json.JSONDecoder().raw_decode(reply, opening.start())[1]
+                found.append(reply[opening.start() : read_to])
             except json.JSONDecodeError as error:
                 problem, read_to = f"it is not valid JSON ({error})", error.pos
-                if error.pos - opening.start() > 20:
-                    break
-            except RecursionError:
-                break
-    raise Misfit(problem)
+                if error.pos - opening.start() > 8:  # a broken answer, whose parts must not be taken for the whole
+                    raise Misfit(problem) from None
+            except (RecursionError, ValueError):
+                raise Misfit("its JSON is too deep or its numbers too long") from None
+    if not found:
+        raise Misfit(problem)
+    return found
+
+
+def _is_json(text: str) -> bool:
+    try:
+        pydantic_core.from_json(text)
+    except ValueError:
+        return False
+    return True
 
 
 def partial_object(reply: str) -> JsonValue:
@@ -109,4 +132,6 @@ def _checked_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"The JSON Schema is not valid at {error.json_path}: {one_line(error.message, 200)}") from None
     except (TypeError, ValueError) as error:
         raise InputError(f"The JSON Schema is not JSON: {error}") from None
+    if copied and not copied.keys() & jsonschema.Draft202012Validator.VALIDATORS.keys():
+        raise InputError('That dict is no JSON Schema, which looks like {"type": "object", "properties": {…}}')
     return copied

@@ -64,10 +64,11 @@ def model_call(
     if not telemetry.is_on():
         yield lambda *_: None
         return
-    server, options = urlsplit(runner.base_url or ""), request.options.model_dump(exclude={"reasoning_effort"})
+    server, options = urlsplit(runner.base_url or ""), request.options.model_dump(exclude={"reasoning_effort", "stop"})
     attributes = {
         **_model(claim.step.name),
         **{f"gen_ai.request.{name}": value for name, value in options.items()},
+        "gen_ai.request.stop_sequences": request.options.stop,
         "gen_ai.request.stream": True,
         "gen_ai.output.type": "json" if request.output else None,
         "server.address": server.hostname,

@@ -19,6 +19,8 @@ class ModelOptions(Frozen):
     top_p: float | None = None
     frequency_penalty: float | None = None
     presence_penalty: float | None = None
+    seed: int | None = None
+    stop: list[str] | None = None
     reasoning_effort: ReasoningEffort | None = None
 
 
@@ -51,6 +53,8 @@ class TaskSpec(Frozen):
     tools: tuple[str, ...]
     asking: tuple[str, ...] = ()
     """The tools that need approval."""
+    is_attended: bool = False
+    """Its caller has a function that decides approvals."""
     skill_tools: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """The `allowed-tools` of the skills that have them."""
     skill: str | None = None

@@ -48,6 +48,8 @@ class Stimulus:
     top_p: float | None
     frequency_penalty: float | None
     presence_penalty: float | None
+    seed: int | None
+    stop: list[str] | None
     reasoning_effort: ReasoningEffort | None
     runner_type: Literal["base", "memory"]
     memory_dir: Path | None
@@ -77,6 +79,8 @@ class Stimulus:
         top_p: float | None = None,
         frequency_penalty: float | None = None,
         presence_penalty: float | None = None,
+        seed: int | None = None,
+        stop: Sequence[str] | None = None,
         reasoning_effort: ReasoningEffort | None = None,
         runner_type: Literal["base", "memory"] = "base",
         memory_dir: Folder | None = None,

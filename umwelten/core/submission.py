@@ -1,5 +1,7 @@
 """Turning what a caller gave into a stored Task, and starting it."""
 
+import base64
+import binascii
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -72,6 +74,9 @@ def message_from(given: Message | Mapping[str, Any]) -> Message:
     refuse_unknown("A message", given.keys() - set(_GIVEN_FIELDS), _GIVEN_FIELDS)
     fields = dict(given, attachments=tuple(map(attachment, given.get("attachments", ()))))
     content = fields.get("content") or ""
+    if isinstance(content, list):
+        content, files = _from_parts(content)
+        fields["attachments"] += files
     has_more = fields["attachments"] or fields.get("tool_calls") or fields.get("role") == "tool"
     fields["content"] = "" if content == "" and has_more else checked_text(content)
     fields["tool_calls"] = [_flat_call(call) for call in fields.get("tool_calls") or ()]
@@ -95,6 +100,23 @@ def message_from(given: Message | Mapping[str, Any]) -> Message:
     return message
 
 
+def _from_parts(parts: Sequence[Any]) -> tuple[str, tuple[Attachment, ...]]:
+    """OpenAI's list of parts, as far as it is text and images that are in it whole."""
+    texts, files = [], []
+    for part in parts:
+        match part:
+            case {"type": "text", "text": str(text)}:
+                texts.append(text)
+            case {"type": "image_url", "image_url": {"url": str(url)}} if url.startswith("data:") and ";base64," in url:
+                try:
+                    files.append(attachment("image", base64.b64decode(url.partition(";base64,")[2])))
+                except binascii.Error:
+                    raise AttachmentError("An image's data URL is not valid base64") from None
+            case _:
+                raise InputError("A message's content must be a str, or parts that are text or images in data URLs")
+    return "\n\n".join(texts), tuple(files)
+
+
 def _flat_call(call: Any) -> Any:
     """OpenAI's form has the name and the arguments one level down."""
     return {"id": call.get("id"), **call["function"]} if isinstance(call, Mapping) and "function" in call else call
@@ -108,11 +130,19 @@ def check_readable(attached: Sequence[Attachment], runner: ModelRunner) -> None:
             )
 
 
+def merged(*budgets: Budget | None) -> Budget | None:
+    """The limits of them all. Of two of one kind, the later stands."""
+    given = [budget for budget in budgets if budget is not None]
+    for budget in given:
+        if not isinstance(budget, Budget):
+            raise InputError(f"A budget is a Budget, such as Budget(dollars=0.5), not a {type(budget).__name__}")
+    limits = {name: limit for budget in given for name, limit in vars(budget).items() if limit is not None}
+    return Budget(**limits) if given else None
+
+
 async def limits_of(owner_id: str, budget: Budget | None, runners: Sequence[ModelRunner]) -> tuple[Limit, ...]:
     if budget is None:
         return ()
-    if not isinstance(budget, Budget):
-        raise InputError(f"A budget is a Budget, such as Budget(dollars=0.5), not a {type(budget).__name__}")
     for runner in runners if budget.dollars is not None else ():
         if (await runner.facts()).price is None:
             raise InputError(

@@ -29,6 +29,7 @@ class ToolContext:
     canceled: threading.Event = field(repr=False)
     """Set when the call should stop. A thread cannot be interrupted, so a slow sync tool should look."""
     _record_process: Callable[[ProcessId], None] = field(repr=False)
+    _decider: Callable[[Any], Any] | None = field(repr=False)
 
     def popen(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> subprocess.Popen[Any]:
         """Start a program like `subprocess.Popen`, in a process group that is on record.

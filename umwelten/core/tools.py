@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, PydanticUserError,
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
+from umwelten.core.context import parse_arguments
 from umwelten.core.errors import ToolError
 from umwelten.core.tool_context import ToolContext
 from umwelten.infra.errors import InputError, list_problems, one_line, refuse_unknown
@@ -73,12 +74,15 @@ class Tool(Generic[P, R]):
     def check(self, arguments: str) -> BaseModel:
         """The model's JSON arguments, or a ToolError that tells it what is wrong with them."""
         try:
-            return self._arguments.model_validate_json(arguments.strip() or "{}")
+            checked = self._arguments.model_validate_json(arguments := arguments.strip() or "{}")
         except ValidationError as error:
             raise ToolError(
                 f"{self.name} was not run, because of its arguments: {one_line(list_problems(error), 1000)}. "
                 f"They must be one JSON object that fits {json.dumps(self.parameters)}"
             ) from None
+        if parse_arguments(arguments) is None:
+            raise ToolError(f"{self.name} was not run: its arguments must be JSON, which has no NaN or infinity")
+        return checked
 
     def bind(self, arguments: str, context: ToolContext) -> Callable[[], R]:
         """The call, ready to be made."""

@@ -38,6 +38,7 @@ class HabitatHost(Host):
         self.openers: weakref.WeakSet[object] = weakref.WeakSet()
         """The Habitat objects that share this Host and have not been closed."""
         self._unreachable: dict[str, ConfigError] = {}
+        self._unmatched_rules = {"bash"}  # its rule also governs writing code
         self._built_in = [current_time, *file_tools(directory)]
 
     @classmethod
@@ -57,6 +58,9 @@ class HabitatHost(Host):
         tools = {tool.name: tool for tool in found}
         tools |= {tool.name: tool for tool in self._built_in if tool.name not in tools}
         rules = config.approvals
+        for name in rules.keys() - tools.keys() - self._unmatched_rules:
+            self._unmatched_rules.add(name)
+            log.warning('approvals in %s names "%s", and there is no such tool.', self.directory.config_file, name)
         return {name: _with_rule(tool, rules.get(name)) for name, tool in tools.items() if rules.get(name) != "deny"}
 
     def skills(self) -> list[Skill | ConfigError]:

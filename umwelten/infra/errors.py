@@ -1,7 +1,7 @@
 """Expected failures. Each message is one line that gives the culprit, the cause and a remedy."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from pydantic import ValidationError
 
@@ -34,8 +34,11 @@ def list_problems(error: ValidationError) -> str:
     return "; ".join(f"{where}: {what}" if where else what for where, what in found)
 
 
-def refuse_unknown(owner: str, unknown: Iterable[str], known: Iterable[str]) -> None:
+def refuse_unknown(owner: str, unknown: Iterable[str], known: Collection[str]) -> None:
     """For `**unknown`, where Python's own TypeError would not say what was meant."""
     for name in unknown:
-        close = difflib.get_close_matches(name, list(known), n=1)
-        raise InputError(f"{owner} has no option {name}" + (f"; did you mean {close[0]}?" if close else ""))
+        close = difflib.get_close_matches(name, list(known), n=1, cutoff=0.7)
+        raise InputError(
+            f"{owner} has no option {name}"
+            + (f"; did you mean {close[0]}?" if close else f"; it has {', '.join(known)}")
+        )

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shlex
 import sys
 import termios
@@ -14,6 +15,8 @@ from umwelten.core.handle import TaskHandle, settle
 from umwelten.core.task import Approval
 
 LOOK_SECONDS = 0.3
+
+_UNCLEAR = re.compile(r"(y|yes)\b.|(ok|okay|sure|yeah|yep|go)\b", re.IGNORECASE)
 
 
 def described(approval: Approval, standing: str = "needs approval") -> str:
@@ -66,8 +69,9 @@ async def _verdict() -> bool | str | KeyboardInterrupt | EOFError:
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     clear_typeahead(session.input)
     try:
-        while not (typed := (await session.prompt_async()).strip()):
-            pass
+        # "Yes, but…" is neither a yes nor a reason for a no.
+        while not (typed := (await session.prompt_async()).strip()) or _UNCLEAR.match(typed):
+            session.message = "Only y runs it; n or a reason does not: "
     except (KeyboardInterrupt, EOFError) as leaving:
         return leaving
     return {"y": True, "yes": True, "n": False, "no": False}.get(typed.lower(), typed)

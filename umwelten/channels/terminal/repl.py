@@ -94,6 +94,7 @@ class Repl:
 
     async def _take_up_parked(self, chat: Interaction) -> None:
         await chat.resume()
+        await self._finish_adopted()
         host = await chat._host()
         for task in await host.database.read(reports.parked):
             if task.session_id == chat.id:
@@ -109,7 +110,7 @@ class Repl:
         if word.lower() in COMMANDS:
             await getattr(self, f"_{word.lower()[1:]}_command")(chat, rest)
         elif skill := next((each for each in skills if each.user_invocable and f"/{each.name}" == word), None):
-            await self._follow(chat._send(rendered(skill, rest), (), None, chat._output, skill=skill.name))
+            await self._follow(chat._send(rendered(skill, rest), {}, chat._output, skill=skill.name))
         elif re.fullmatch(r"/[A-Za-z]+", line):
             self._say(f"There is no command {word}.", "yellow")
             await self._help_command(chat, "")

@@ -4,12 +4,12 @@ from sqlalchemy import Connection
 
 from umwelten.core.dialogue import floor
 from umwelten.core.engine import default_engine
-from umwelten.core.handle import call_back
 from umwelten.core.host import Host
 from umwelten.core.plan import DialoguePlan
 from umwelten.core.store import dialogues, jobs
 from umwelten.core.store.rows import JOBS
 from umwelten.core.store.tables import DialogueRow
+from umwelten.core.turn.invocation import call_back
 from umwelten.infra import telemetry
 from umwelten.infra.errors import one_line
 from umwelten.infra.threads import in_thread
@@ -41,7 +41,7 @@ async def _is_satisfied(host: Host, dialogue: DialogueRow) -> bool:
         return False
     entries = await host.database.read(dialogues.entries, dialogue.session_id)
     try:
-        return bool(await call_back(offer.until, entries))
+        return bool(await call_back(offer.until, entries, offer.loop))
     except Exception as error:
         await host.database.write(dialogues.end, dialogue, "error", one_line(f"until raised {error!r}"))
         return False

@@ -6,6 +6,7 @@ import math
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal, Never
 
 from sqlalchemy import Connection
@@ -15,7 +16,7 @@ from umwelten.core.budget import Budget
 from umwelten.core.dialogue.leaving import bow_out
 from umwelten.core.dialogue.spec import DialogueEntry, DialogueResult, DialogueSpec, Seat
 from umwelten.core.engine import default_engine
-from umwelten.core.handle import POLL_HERE_SECONDS, Decider, TaskHandle, call_back, settle
+from umwelten.core.handle import POLL_HERE_SECONDS, Decider, TaskHandle, settle
 from umwelten.core.host import Equipment, Host, plain_host
 from umwelten.core.interaction import Interaction
 from umwelten.core.messages import checked_text
@@ -26,6 +27,7 @@ from umwelten.core.store.rows import DIALOGUES, JOBS, TASKS
 from umwelten.core.store.tables import DialogueRow
 from umwelten.core.task import Approval, Envelope, checked_id
 from umwelten.core.tool_context import running_tool
+from umwelten.core.turn.invocation import call_back
 from umwelten.infra import telemetry
 from umwelten.infra.errors import InputError, refuse_unknown
 
@@ -87,7 +89,7 @@ class Dialogue:
         user_id: str | None = None,
         policy: Literal["round-robin"] | Sequence[str] | Moderator = "round-robin",
         max_turns: int = 8,
-        max_duration: float | None = None,
+        max_duration: float | timedelta | None = None,
         stop_when: Literal["all_done", "any_done"] = "all_done",
         until: Callable[[list[DialogueEntry]], bool | Awaitable[bool]] | None = None,
         history_window: int | None = None,
@@ -99,10 +101,11 @@ class Dialogue:
         self.id = f"dialogue-{uuid.uuid4()}" if id is None else checked_id("A session id", id)
         self._participants = _checked_participants(participants)
         self._moderator = policy if isinstance(policy, Moderator) else None
-        self._until, self._budget, self._on_approval = until, budget, on_approval
+        self._until, self._budget, self._on_approval = until, submission.merged(budget), on_approval
         self._user_id = None if user_id is None else checked_id("A user id", user_id)
         if stop_when not in ("all_done", "any_done"):
             raise InputError(f'stop_when must be "all_done" or "any_done", not {stop_when!r}')
+        max_duration = max_duration.total_seconds() if isinstance(max_duration, timedelta) else max_duration
         self._topic = checked_text(topic)
         self._rules = {
             "script": None if self._moderator or policy == "round-robin" else self._checked_script(policy),
@@ -173,7 +176,7 @@ class Dialogue:
             return False
         entries = await host.database.read(dialogues.entries, self.id)
         since = max((place + 1 for place, entry in enumerate(entries) if entry.speaker == name), default=0)
-        answering = asyncio.ensure_future(call_back(respond, entries[since:]))
+        answering = asyncio.ensure_future(call_back(respond, entries[since:], asyncio.get_running_loop()))
         try:
             while not (await asyncio.wait([answering], timeout=POLL_HERE_SECONDS))[0]:
                 if (await host.database.read(DIALOGUES.get, dialogue.id)).floor != dialogue.floor:
@@ -216,7 +219,7 @@ class Dialogue:
             session_id = f"{self.id}.{name}" if name else f"{self.id}:moderator"
             task = None
             if model is not None:
-                chat = Interaction(model, stimulus, id=session_id, user_id=self._user_id)
+                chat = Interaction(model, stimulus, id=session_id, user_id=self._user_id, on_approval=self._on_approval)
                 task, equipment = await chat._ready(host, None)
                 task = task.model_copy(
                     update={"system": f"{task.system}\n\n{frame}".strip(), "agent_name": name or "moderator"}
@@ -224,7 +227,9 @@ class Dialogue:
                 offers.append(equipment)
                 host.offers[session_id] = equipment
             seats.append(Seat(name=name, session_id=session_id, task=task))
-        self._offer = host.offers[self.id] = Equipment(until=self._until, seats=tuple(offers))
+        self._offer = host.offers[self.id] = Equipment(
+            loop=asyncio.get_running_loop(), until=self._until, seats=tuple(offers)
+        )
         runners = [runner for offer in offers for runner in offer.runners.values()]
         parent = running_tool.get()
         envelope = Envelope(

@@ -1,6 +1,5 @@
 """Who speaks next in a Dialogue, and when it stops. Each model turn is an ordinary Task in that speaker's session."""
 
-import json
 import time
 import uuid
 
@@ -9,7 +8,7 @@ from sqlalchemy import Connection
 from umwelten.core.dialogue.leaving import speech_in
 from umwelten.core.dialogue.spec import DialogueEntry, Seat, StopReason
 from umwelten.core.messages import Message
-from umwelten.core.output import REPAIRS, json_in
+from umwelten.core.output import REPAIRS, Output
 from umwelten.core.spec import OutputSpec
 from umwelten.core.store import dialogues, history, jobs, tasks
 from umwelten.core.store.rows import TASKS
@@ -87,7 +86,8 @@ def _natural_stop(dialogue: DialogueRow) -> StopReason | None:
 def _after_other_task(tx: Connection, dialogue: DialogueRow, task: TaskRow) -> DialogueRow:
     """The moderator has chosen, or some Task has ended without an answer."""
     if task.state == "completed":
-        choice = json.loads(json_in(history.answer_of(history.of_task(tx, task.id)).content))
+        assert task.spec.output is not None
+        _, choice = Output(task.spec.output.json_schema).parse(history.answer_of(history.of_task(tx, task.id)).content)
         return (
             dialogues.end(tx, dialogue, "policy")
             if choice["end"]

@@ -38,6 +38,7 @@ class StreamAssembler:
         self.characters = 0
         self.response_id: str | None = None
         self.response_model: str | None = None
+        self.has_begun = False
         self._has_chunks = False
         self._tags = ThinkTags()
         self._model = model
@@ -95,6 +96,7 @@ class StreamAssembler:
             code = error.get("code") if isinstance(error, Mapping) else None
             status = code if isinstance(code, int) and 400 <= code < 600 else None
             raise ProviderError(provider_message(json.dumps({"error": error})), status)
+        self.has_begun = True
         if chunk.get("usage"):
             self._take_usage(chunk["usage"])
         for choice in (chunk.get("choices") or ())[:1]:

@@ -29,9 +29,8 @@ _WINDOW = re.compile(
     r"(?:context (?:length|window|size)(?: is| of)?(?: only)? \(?"
     r"|tokens > |tokens allowed \(?|limit (?:is|of) )(\d{3,})"
 )
-_FILES = re.compile(
-    r"image|vision|pdf|document|multi-?modal|media[ _]type|content[ _]?(part|type)|\bfile", re.IGNORECASE
-)
+_SIGHT = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
+_FILES = re.compile(r"pdf|document|media[ _]type|content[ _]?(part|type)|\bfile", re.IGNORECASE)
 _SCHEMA = re.compile(r"response[ _]?(format|mime|schema)|json[ _]?schema|output_(format|config)|grammar", re.IGNORECASE)
 
 
@@ -46,7 +45,7 @@ class ProviderError(Exception):
     @property
     def is_overflow(self) -> bool:
         """The request did not fit in the window. Some servers say so with a 500, or inside the stream."""
-        return self.status not in (401, 403, 429) and bool(_OVERFLOW.search(str(self)))
+        return self.status not in (401, 403, 429) and bool(_OVERFLOW.search(str(self))) and "tools[" not in str(self)
 
     @property
     def stated_window(self) -> int | None:
@@ -59,9 +58,10 @@ class ProviderError(Exception):
 
     @property
     def blames_files(self) -> bool:
-        return self.status == 413 or (
-            (self.is_bad_request or self.status in (404, 500)) and bool(_FILES.search(str(self)))
-        )
+        """Ollama answers 500, and OpenRouter 404, for a model that cannot see."""
+        if self.is_bad_request:
+            return self.status == 413 or bool(_SIGHT.search(str(self)) or _FILES.search(str(self)))
+        return self.status in (404, 500) and bool(_SIGHT.search(str(self)))
 
     @property
     def blames_schema(self) -> bool:

@@ -22,9 +22,9 @@ _CHAINS_COMMANDS = re.compile(r"[;&|`<>\n]|\$\(")
 
 
 def loaded_by(restricted: Mapping[str, Sequence[str]], calls: Sequence[ToolCall]) -> tuple[str, ...]:
-    """The restricted skills that these calls load."""
+    """The restricted skills that these calls load, or read a file of."""
     asked = (parse_arguments(call.arguments) or {} for call in calls if call.name == SKILL_TOOL)
-    return tuple(name for each in asked if not each.get("file") and (name := str(each.get("skill"))) in restricted)
+    return tuple(name for each in asked if (name := str(each.get("skill"))) in restricted)
 
 
 def refusal(restricted: Mapping[str, Sequence[str]], loaded: Sequence[str], call: ToolCall) -> str | None:

@@ -7,21 +7,26 @@ from sqlalchemy import Connection, bindparam, select
 
 from umwelten.core.context import parse_arguments
 from umwelten.core.events import ApprovalEvent
-from umwelten.core.store import event_log, jobs, steps, tasks
+from umwelten.core.store import event_log, jobs, sessions, steps, tasks
 from umwelten.core.store.rows import STEPS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
-from umwelten.core.task import Approval
+from umwelten.core.task import Approval, Envelope
 
 DENIED = "This call was not run: a person was asked, and did not approve it."
 WENT_ON = "They sent another message instead."
 
-_PARKED = select(TASKS.c.id, TASKS.c.user_id).where(
+_PARKED = select(TASKS.c.id, TASKS.c.user_id, TASKS.c.spec).where(
     TASKS.c.session_id == bindparam("session"), TASKS.c.state == "input-required"
 )
 
 
 def park(tx: Connection, task_id: str, number: int, reason: str | None = None) -> None:
     task, step = TASKS.get(tx, task_id), STEPS.get(tx, task_id, number)
+    waiting = (TASKS.get(tx, each) for each in sessions.queue_of(tx, task.session_id)[1:])
+    if not task.spec.is_attended and any(
+        each.user_id == task.user_id and not each.cancel_requested for each in waiting
+    ):
+        task = tasks.alter_course(tx, task, {"superseded": True})
     if task.course.superseded:
         return steps.record_result(tx, task, step, f"{DENIED} {WENT_ON}", is_error=True)
     STEPS.update(tx, task_id, number, state="parked", owner=None, calls=0, reason=reason)
@@ -53,12 +58,13 @@ def decide(
     return tuple(map(_approval, decided))
 
 
-def supersede(tx: Connection, session_id: str, user_id: str | None) -> bool:
+def supersede(tx: Connection, new: Envelope) -> bool:
     """A new message from the person who was asked is a no, so that an approval cannot block their session."""
-    parked = tx.execute(_PARKED, {"session": session_id}).first()
-    if parked is None or parked.user_id != user_id:
+    parked = tx.execute(_PARKED, {"session": new.session_id}).first()
+    # A tool's message is not the person's own, and only clears away what nobody is being asked about.
+    if parked is None or parked.user_id != new.user_id or (new.parent_task_id and parked.spec.is_attended):
         return False
-    decide(tx, parked.id, None, False, user_id, WENT_ON)
+    decide(tx, parked.id, None, False, new.user_id, WENT_ON)
     tasks.alter_course(tx, TASKS.get(tx, parked.id), {"superseded": True})
     return True
 

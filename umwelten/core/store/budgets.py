@@ -1,16 +1,17 @@
 """What is left of the budgets that a Task is under. It is added up from the steps, so it cannot drift from them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, func, select
 
 from umwelten.core.models.prices import Price
 from umwelten.core.response import MICRO_DOLLARS
 from umwelten.core.spec import Limit
-from umwelten.core.store import owners, tasks
+from umwelten.core.store import owners
 from umwelten.core.store.rows import BUDGET_MEMBERS, STEPS
 from umwelten.core.store.tables import TaskRow
+from umwelten.infra.database import is_postgresql
 
 _MEMBERS_STEPS = STEPS.table.join(BUDGET_MEMBERS.table, BUDGET_MEMBERS.c.task_id == STEPS.c.task_id)
 _USED = select(
@@ -28,7 +29,7 @@ class Need:
     model: str
     prompt_tokens: int
     price: Price | None
-    most_output_tokens: int
+    most_output_tokens: float
 
 
 @dataclass(frozen=True)
@@ -37,22 +38,30 @@ class Room:
 
     tokens: float = math.inf
     unheld_tokens: float = math.inf
-    reason: str = ""
-    """Which limit is the nearest."""
+    limit: str = ""
+    """The one that is nearest."""
+    detail: str = ""
+    is_about_size: bool = True
+
+    @property
+    def reason(self) -> str:
+        return f"{self.limit} {self.detail}"
 
 
 def room_for(tx: Connection, task: TaskRow, need: Need) -> Room:
     """Less than one token of room is a refusal."""
-    tasks.lock_family_ties(tx)
+    if is_postgresql(tx):
+        for budget_id in sorted(limit.id for limit in task.spec.limits):
+            tx.execute(select(func.pg_advisory_xact_lock(func.hashtext(budget_id))))
     rooms = [room for limit in task.spec.limits for room in _rooms(tx, limit, need)] or [Room()]
     nearest = min(rooms, key=lambda room: room.tokens)
-    return Room(nearest.tokens, min(room.unheld_tokens for room in rooms), nearest.reason)
+    return replace(nearest, unheld_tokens=min(room.unheld_tokens for room in rooms))
 
 
 def refusal_of_tool(tx: Connection, task: TaskRow) -> str | None:
     """A tool is not run once there is nothing left with which to read its result."""
     room = room_for(tx, task, Need("", 0, Price(0, 1e-9), 1))
-    return room.reason if room.tokens < 1 else None
+    return f"This call was not run. {room.reason}." if room.tokens < 1 else None
 
 
 def _rooms(tx: Connection, limit: Limit, need: Need) -> list[Room]:
@@ -63,21 +72,32 @@ def _rooms(tx: Connection, limit: Limit, need: Need) -> list[Room]:
     micros, tokens, calls = (int(total or 0) for total in tx.execute(_USED.where(of_budget)).one())
     rooms = []
     if budget.steps is not None and calls >= budget.steps:
-        rooms.append(Room(0, 0, f"The budget of {budget.steps:,} steps is used up"))
+        rooms.append(Room(0, 0, f"The budget of {budget.steps:,} steps", "is used up", False))
     if budget.tokens is not None:
         left = budget.tokens - tokens - need.prompt_tokens
-        reason = f"The budget of {budget.tokens:,} tokens is reached: {tokens:,} were used"
+        reason = f"is reached: {tokens:,} were used"
         reason += f", and the request takes about {need.prompt_tokens:,} more" if need.prompt_tokens else ""
-        rooms.append(Room(left, left - sum(row.held_tokens for row in held), reason))
+        rooms.append(
+            Room(left, left - sum(row.held_tokens for row in held), f"The budget of {budget.tokens:,} tokens", reason)
+        )
     if budget.dollars is not None and need.price is None:
-        rooms.append(Room(0, 0, f"The price of {need.model} is unknown, so it cannot be used under a dollar budget"))
+        rooms.append(
+            Room(0, 0, f"The price of {need.model}", "is unknown, so it cannot be used under a dollar budget", False)
+        )
     elif budget.dollars is not None and need.price is not None:
         prompt, rate = need.prompt_tokens * need.price.dearest_prompt, need.price.dearest_completion
         spare = budget.dollars * MICRO_DOLLARS - micros - prompt
-        reason = f"The budget of {_dollars(budget.dollars * MICRO_DOLLARS)} is reached: {_dollars(micros)} was spent"
+        reason = f"is reached: {_dollars(micros)} was spent"
         reason += f", and the request costs about {_dollars(prompt)} more" if prompt else ""
         unheld = spare - sum(row.held_micros for row in held)
-        rooms.append(Room(_tokens_for(spare, rate), _tokens_for(unheld, rate), reason))
+        rooms.append(
+            Room(
+                _tokens_for(spare, rate),
+                _tokens_for(unheld, rate),
+                f"The budget of {_dollars(budget.dollars * MICRO_DOLLARS)}",
+                reason,
+            )
+        )
     return rooms
 
 

@@ -1,5 +1,6 @@
 """Tasks as people and programs see them."""
 
+import shlex
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -16,6 +17,7 @@ from umwelten.core.errors import (
 from umwelten.core.models.assembler import reasoning_details
 from umwelten.core.models.runner import ModelDetails
 from umwelten.core.response import ModelResponse, ResponseMetadata, Spend
+from umwelten.core.spec import OutputSpec
 from umwelten.core.store import approvals, history, owners, steps, tasks
 from umwelten.core.store.rows import JOBS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
@@ -73,8 +75,8 @@ def ids_starting_with(tx: Connection, prefix: str) -> list[str]:
     return [row.id for row in TASKS.query(tx, query)]
 
 
-def response(tx: Connection, task_id: str) -> tuple[ModelResponse, bool]:
-    """The answer of a Task that has ended and whether it is an object, or the reason that it has none."""
+def response(tx: Connection, task_id: str) -> tuple[ModelResponse, OutputSpec | None]:
+    """The answer of a Task that has ended and the schema that it is to fit, or the reason that it has none."""
     task = TASKS.get(tx, task_id)
     if task.state == "canceled":
         raise TaskCanceled(f"Task {task_id} was canceled", task_id)
@@ -103,7 +105,7 @@ def response(tx: Connection, task_id: str) -> tuple[ModelResponse, bool]:
     found = ModelResponse(
         content=answer.content, reasoning=reasoning or None, reasoning_details=details, metadata=metadata
     )
-    return found, task.spec.output is not None
+    return found, task.spec.output
 
 
 def total_spend(taken: Sequence[StepRow]) -> Spend:
@@ -139,7 +141,11 @@ def _waiting_for(tx: Connection, task: TaskRow) -> str | None:
         return f"a person to approve or deny {', '.join(each.tool for each in parked)}"
     if not owners.is_alive(tx, job.owner):
         tools = f" and the tools {', '.join(task.spec.tools)}" if task.spec.tools else ""
-        way = "`umwelten habitat` or `umwelten worker`" if task.habitat else "the program that started it"
+        way = "the program that started it"
+        if task.habitat:
+            way = "`umwelten habitat` or `umwelten worker`"
+        elif task.channel == "cli":
+            way = f"`umwelten run --session {shlex.quote(task.session_id)}` with the same --tools and no prompt"
         return f"a process with the model {tasks.model_of(task)}{tools}, such as {way}"
     ahead = tasks.ahead_of(tx, task)
     return f"Task {ahead[0]}, which is ahead of it in the session" if ahead else None

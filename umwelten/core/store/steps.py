@@ -106,7 +106,7 @@ def claim(
             return "settled"
         history.join_inbox(tx, task)
     elif step.call and task.spec.limits and not step.calls and (refusal := budgets.refusal_of_tool(tx, task)):
-        record_result(tx, task, step, f"This call was not run. {refusal}.", is_error=True)
+        record_result(tx, task, step, refusal, is_error=True)
         return "settled"
     attempt = step.attempts + 1
     running = {

@@ -45,7 +45,7 @@ def submit(
     """Accept a Task. From this commit on, any process can finish it. Without a prompt it answers what is there."""
     session_id, task_id = envelope.session_id, envelope.task_id
     if envelope.parent_task_id:
-        lock_family_ties(tx)
+        _lock_family_ties(tx)
     sessions.open_and_lock(tx, session_id, envelope.channel)
     if prompt is None and spec.purpose == "reply" and not (history.length(tx, session_id) or queue_of(tx, session_id)):
         raise InputError("The conversation has no message to answer; pass one, or call add_message first")
@@ -107,7 +107,7 @@ def is_delivering(tx: Connection, owner: str) -> bool:
 
 def request_cancel(tx: Connection, task_id: str) -> list[str]:
     """Flag a Task and all that descends from it, and name those that were unfinished."""
-    lock_family_ties(tx)
+    _lock_family_ties(tx)
     task = lock(tx, task_id)
     if task.state not in OPEN_STATES:
         return []
@@ -141,11 +141,8 @@ def end(
         jobs.nudge(tx, task.parent_task_id)
 
 
-def lock_family_ties(tx: Connection) -> None:
-    """One at a time, or a new child could slip past a cancel, and two could each close half of a cycle.
-
-    Tasks under one budget take this lock to spend from it.
-    """
+def _lock_family_ties(tx: Connection) -> None:
+    """One at a time, or a new child could slip past a cancel, and two could each close half of a cycle."""
     if is_postgresql(tx):
         tx.execute(STORE.table.select().with_for_update())
 

@@ -11,7 +11,7 @@ from umwelten.core.messages import Message, ToolCall
 from umwelten.core.plan import Plan, PlannedTool
 from umwelten.core.response import Spend
 from umwelten.core.spec import StepKind, TaskSpec
-from umwelten.core.store import approvals, event_log, history, jobs, owners, steps, tasks
+from umwelten.core.store import approvals, budgets, event_log, history, jobs, owners, steps, tasks
 from umwelten.core.store.rows import STEPS, TASKS
 from umwelten.core.store.steps import Claim
 from umwelten.core.store.tables import StepRow, TaskRow
@@ -56,7 +56,7 @@ def submit(
 ) -> bool:
     """Accept a Task. True if that denied an approval, whose Task now has something to go on with."""
     tasks.submit(tx, envelope, spec, prompt, placement)
-    return envelope.parent_task_id is None and approvals.supersede(tx, envelope.session_id, envelope.user_id)
+    return approvals.supersede(tx, envelope)
 
 
 def steer(tx: Connection, task_id: str, text: str) -> bool:
@@ -135,8 +135,11 @@ def _add_call(tx: Connection, task: TaskRow, number: int, round: int, planned: N
     event_log.append(
         tx, task.id, [ToolCallEvent(step=number, name=call.name, arguments=call.arguments[:PREVIEW_CHARS])]
     )
-    if planned.refusal:
-        steps.record_result(tx, task, STEPS.get(tx, task.id, number), planned.refusal, is_error=True)
+    refusal = planned.refusal
+    if planned.needs_approval and task.spec.limits:  # nobody is asked about a call that there is no budget for
+        refusal = refusal or budgets.refusal_of_tool(tx, task)
+    if refusal:
+        steps.record_result(tx, task, STEPS.get(tx, task.id, number), refusal, is_error=True)
     elif planned.needs_approval:
         approvals.park(tx, task.id, number)
 

@@ -1,6 +1,5 @@
 """Compaction as steps of a Task: when it is due, where the history is cut, and writing the summary."""
 
-import inspect
 import itertools
 import logging
 from collections.abc import Sequence
@@ -15,9 +14,9 @@ from umwelten.core.models.runner import ModelRequest
 from umwelten.core.response import Spend
 from umwelten.core.spec import StepKind
 from umwelten.core.store.turns import End, Outcome
-from umwelten.core.turn.model_call import GiveUp, ModelCall
+from umwelten.core.turn.invocation import call_back
+from umwelten.core.turn.model_call import GiveUp, ModelCall, StrategyFailed
 from umwelten.infra.errors import InputError, one_line
-from umwelten.infra.threads import in_thread
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +32,8 @@ SUMMARY_WORDS = 1000
 # Each refusal cuts our idea of the window to this share of the request that was refused.
 SHRINK = 0.75
 MAX_OVERFLOWS = 12
+# A provider counts at most this many times the tokens that we estimate.
+WORST_ESTIMATE = 8
 
 _NONE = Compaction(strategy="", start=0, summary="", covered=0)
 
@@ -64,17 +65,17 @@ def before_overflow(call: ModelCall, history: Sequence[Message], request: ModelR
 
 def after_overflow(call: ModelCall, history: Sequence[Message], request: ModelRequest, error: ProviderError) -> Outcome:
     """Compact if there is something to compact, else cap long messages harder, else give up."""
+    known, reply = error.stated_window, request.options.max_tokens or 0
+    # Compaction would cost the session its detail and mend nothing.
+    if known and (reply >= known or size_of(request, history, call.model) + reply < known / WORST_ESTIMATE):
+        raise GiveUp(call.runner.explain(error), "context_overflow")
     window, course = _smaller_window(call, request, error)
     event = RetryEvent(step=call.claim.step.number, attempt=call.claim.attempt, reason=call.runner.explain(error))
     cut = _cut(call, history, window)
     if call.claim.task.spec.compaction and cut > _start(call, history):
         return Outcome("compact", events=[event], course=course | {"compact_until": cut})
-    caps = call.runner.caps.within(window)
-    if any(
-        len(m.content) > (caps.tool_result if m.role == "tool" else caps.user_message)
-        for m in request.messages
-        if m.role != "assistant"
-    ):
+    capped = context.prepare(history, call.model, call.runner.caps.within(window), call.claim.task.spec.first_message)
+    if capped.messages != request.messages:
         return Outcome("model", events=[event], course=course)
     raise GiveUp(call.runner.explain(error), "context_overflow")
 
@@ -85,7 +86,7 @@ async def compact(call: ModelCall) -> Outcome:
     if last.covered >= until or not any(message.role != "system" for message in history[last.covered : until]):
         return Outcome(_afterwards(call))
     start = max(last.covered, spec.first_message)
-    replacement = await _replacement(str(spec.compaction), history[start:until], last.summary)
+    replacement = await _replacement(call, history[start:until], last.summary)
     if not isinstance(replacement, Summarise):
         call.spend, call.succeeded = Spend(), True
         return _compacted(call, history, until, replacement)
@@ -155,8 +156,9 @@ def _cut(call: ModelCall, history: Sequence[Message], window: float) -> int:
     """Where the messages begin that stay as they are: as early as fits, and at a user's message if one is near."""
     start, caps = _start(call, history), call.caps
     question = context.question_before(history, len(history))
-    is_unanswered = not any(message.role == "assistant" for message in history[question.stop :])
-    cut = question.start if is_unanswered else _end_of_talk(history)
+    # A model that is not shown its latest calls with their results would make them again.
+    latest = next((place for place in reversed(range(len(history))) if history[place].role == "assistant"), -1)
+    cut = max(question.start, latest)
     weights = [_weight(message, caps) for message in history[start:]]
     kept, at_user = sum(weights[max(cut - start, 0) :]), None
     for place in reversed(range(start + 1, cut)):
@@ -168,10 +170,6 @@ def _cut(call: ModelCall, history: Sequence[Message], window: float) -> int:
         elif history[place].role == "user" and not history[place].is_error:
             cut = at_user = context.question_before(history, place + 1).start
     return cut if at_user is None else at_user
-
-
-def _end_of_talk(history: Sequence[Message]) -> int:
-    return next((place + 1 for place in reversed(range(len(history))) if history[place].role != "system"), 0)
 
 
 def _weight(message: Message, caps: Caps) -> float:
@@ -191,16 +189,16 @@ def _smaller_window(call: ModelCall, request: ModelRequest, error: ProviderError
     return window, {"window": window, "overflows": overflows}
 
 
-async def _replacement(name: str, messages: Sequence[Message], summary: str) -> Replacement:
+async def _replacement(call: ModelCall, messages: Sequence[Message], summary: str) -> Replacement:
+    name = str(call.claim.task.spec.compaction)
     segment = Segment([message for message in messages if message.role != "system"], summary)
     try:
-        found = await in_thread(lambda: find_strategy(name)(segment))
-        replacement = await found if inspect.isawaitable(found) else found
+        replacement = await call_back(find_strategy(name), segment, call.equipment.loop)
     except Exception as error:
         cause = error if isinstance(error, InputError) else f"The compaction strategy {name} raised {error!r}"
-        raise GiveUp(one_line(cause)) from None
+        raise StrategyFailed(one_line(cause)) from None
     if not isinstance(replacement, str | Summarise | None):
-        raise GiveUp(f"The compaction strategy {name} must give a str, a Summarise or None")
+        raise StrategyFailed(f"The compaction strategy {name} must give a str, a Summarise or None")
     return well_formed(replacement) if isinstance(replacement, str) else replacement
 
 

@@ -6,9 +6,10 @@ import contextvars
 import functools
 import inspect
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from umwelten.core.tool_context import ToolContext, running_tool
-from umwelten.infra.threads import BackgroundLoop, start_thread
+from umwelten.infra.threads import BackgroundLoop, in_thread, start_thread
 
 LOOP_CHECK_SECONDS = 1
 
@@ -80,6 +81,21 @@ class Invocation:
                 self.outcome.set_result((value, error))
 
         self._home.call_soon_threadsafe(settle)
+
+
+async def call_back(function: Callable[[Any], Any], argument: object, loop: asyncio.AbstractEventLoop | None) -> Any:
+    """Call any other function of the user's in the same way: a sync one on a thread, an async one on their loop."""
+    value = function(argument) if inspect.iscoroutinefunction(function) else await in_thread(lambda: function(argument))
+
+    async def result() -> Any:
+        return await value
+
+    if not inspect.isawaitable(value):
+        return value
+    if loop is asyncio.get_running_loop():
+        return await value
+    theirs = loop if loop and loop.is_running() else _tool_loop().loop
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(result(), theirs))
 
 
 @functools.cache

@@ -22,12 +22,12 @@ from umwelten.core.store import steps
 from umwelten.core.store.budgets import Need, Room
 from umwelten.core.store.steps import Claim
 from umwelten.core.turn.executions import WATCH_SECONDS
-from umwelten.infra.errors import UmweltenError, one_line
+from umwelten.infra.errors import ConfigError, UmweltenError, one_line
 
 log = logging.getLogger(__name__)
 
-# What is set aside for the reply of a model whose own limit is unknown.
-ASSUMED_OUTPUT_TOKENS = 8192
+# No model is taken to write more in one reply, unless it is known to.
+LONGEST_REPLY_TOKENS = 200_000
 
 
 class Canceled(Exception):
@@ -35,7 +35,10 @@ class Canceled(Exception):
 
 
 class OverBudget(Exception):
-    pass
+    def __init__(self, reason: str, *, is_about_size: bool = False) -> None:
+        super().__init__(reason)
+        self.is_about_size = is_about_size
+        """A smaller request might have been made."""
 
 
 class GiveUp(Exception):
@@ -45,6 +48,10 @@ class GiveUp(Exception):
         super().__init__(error)
         self.finish_reason = finish_reason
         self.notes = notes
+
+
+class StrategyFailed(GiveUp):
+    """No other model would do better."""
 
 
 @dataclass
@@ -98,13 +105,15 @@ class ModelCall:
             request = replace(request, output=None)
         self._had_schema = request.output is not None
         if task.spec.limits:
-            most = request.options.max_tokens or self.facts.max_output_tokens or ASSUMED_OUTPUT_TOKENS
-            room = await self._reserve(prompt_tokens or request.estimate_tokens(), most)
+            size = prompt_tokens or request.estimate_tokens()
+            rest_of_window = max(self.window - size, 1) if self.window else LONGEST_REPLY_TOKENS
+            most = request.options.max_tokens or self.facts.max_output_tokens or rest_of_window
+            room = await self._reserve(size, most)
             self._was_capped = room.tokens < most and "max_tokens" not in task.course.dropped
             if self._was_capped:
                 request = replace(request, options=request.options.model_copy(update={"max_tokens": int(room.tokens)}))
             # Where the provider was told the limit, it counts better than we do, and this is only a backstop.
-            most_chars = room.tokens * CHARS_PER_TOKEN * (2 if self._was_capped else 1)
+            most_chars = room.tokens * CHARS_PER_TOKEN * (1.5 if self._was_capped else 1)
         with spans.model_call(self.claim, self.runner, request) as record:
             with self.host.streams.open(self.claim) as stream:
                 is_shown = self.claim.step.kind == "model"
@@ -116,37 +125,43 @@ class ModelCall:
                 failure = ProviderError("the stream ended before the reply did")
             record(reply, self.reply, self.spend, failure)
         if failure is None and reply.finish_reason == "length" and self._was_capped:
-            raise OverBudget(f"{room.reason}. The reply was cut off there")
+            raise OverBudget(f"{room.limit} is reached, and the reply was cut off there")
         if failure is None and reply.finish_reason:
             self.finish_reason = reply.finish_reason if reply.finish_reason in ("length", "content_filter") else "stop"
             self.succeeded = True
             return self.reply
         if self.stop.done():
             raise Canceled
-        raise failure or OverBudget(f"{room.reason}. The reply was cut off there")
+        raise failure or OverBudget(f"{room.limit} is reached, and the reply was cut off there")
 
     def refused_field(self, error: ProviderError) -> str | None:
         """A field that we added to the request, if that is what the provider objects to."""
         if self._had_schema and error.blames_schema:
             return "response_format"
-        blames_cap = error.is_bad_request and re.search(r"max_\w*tokens|in the completion", str(error))
+        blames_cap = error.is_bad_request and re.search(
+            r"max[_ ]?\w*tokens|in the (completion|output)", str(error), re.IGNORECASE
+        )
         return "max_tokens" if self._was_capped and blames_cap else None
 
-    async def _reserve(self, prompt_tokens: int, most_output_tokens: int) -> Room:
+    async def _reserve(self, prompt_tokens: int, most_output_tokens: float) -> Room:
         need = Need(self.model, prompt_tokens, self.facts.price_at(prompt_tokens), most_output_tokens)
         while (room := await self.host.database.jot(steps.reserve, self.claim, need)) is None:
             await asyncio.wait([self.stop], timeout=WATCH_SECONDS)
             if self.stop.done():
                 raise Canceled
         if room.tokens < 1:
-            raise OverBudget(room.reason)
+            raise OverBudget(room.reason, is_about_size=room.is_about_size)
         return room
 
     async def _listen(self, request: ModelRequest, reply: StreamAssembler, most_chars: float) -> ProviderError | None:
         """Feed `reply` until the stream ends, fails or is stopped. Stopping closes the connection."""
 
         async def consume() -> None:
-            async with contextlib.aclosing(self.runner.stream(request)) as pieces:
+            stream = self.runner.stream(request)
+            if not hasattr(stream, "aclose"):
+                getattr(stream, "close", lambda: None)()
+                raise ConfigError(f"The stream method of {self.model} must be an `async def` that yields")
+            async with contextlib.aclosing(stream) as pieces:
                 async for piece in pieces:
                     reply.feed(piece)
                     if reply.characters > most_chars and not reply.finish_reason:
@@ -173,7 +188,7 @@ class ModelCall:
     def _spend(self, request: ModelRequest, reply: StreamAssembler) -> Spend:
         usage = reply.usage
         if usage is None:
-            if not (reply.characters or reply.finish_reason):
+            if not (reply.characters or reply.finish_reason or reply.has_begun):
                 return Spend()  # a request that was refused is not billed
             completion = math.ceil(reply.characters / CHARS_PER_TOKEN)
             usage = TokenUsage(prompt_tokens=request.estimate_tokens(), completion_tokens=completion, estimated=True)

@@ -19,7 +19,7 @@ from umwelten.core.store.steps import Claim
 from umwelten.core.store.turns import End, Outcome
 from umwelten.core.turn import compacting, remembering, replying
 from umwelten.core.turn.executions import Step
-from umwelten.core.turn.model_call import Canceled, GiveUp, ModelCall, OverBudget
+from umwelten.core.turn.model_call import Canceled, GiveUp, ModelCall, OverBudget, StrategyFailed
 from umwelten.infra.errors import ConfigError, InputError
 
 _PERFORM: dict[str, Callable[[ModelCall], Awaitable[Outcome]]] = {
@@ -106,7 +106,7 @@ async def _after_failure(call: ModelCall, error: ProviderError) -> Outcome:
 
 async def _give_up(call: ModelCall, error: GiveUp) -> Outcome:
     task = call.claim.task
-    if _has_fallback(call):
+    if _has_fallback(call) and not isinstance(error, StrategyFailed):
         index = task.course.model + 1
         reason = f"{error}. Turning to {task.spec.models[index].name}"
         return replace(_again(call, reason, model=index, window=None, overflows=0, dropped=()), messages=error.notes)

@@ -1,10 +1,11 @@
 """The `memory` runner: recalling a user's facts before a reply, and extracting new ones after it."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from umwelten.core import context, memory
+from umwelten.core import memory
 from umwelten.core.messages import Message
 from umwelten.core.models.runner import ModelRequest
 from umwelten.core.output import Misfit, Output, instruction
@@ -44,10 +45,12 @@ async def recall(call: ModelCall) -> str | None:
 async def remember(call: ModelCall) -> Outcome:
     task, facts = call.claim.task, await _facts(call)
     own = await call.host.database.read(history.of_task, task.id)
-    said = [message for message in own if message.role == "user" and not message.is_error]
-    if not said:  # the question was added before the Task
-        everything = await call.history()
-        said = [everything[place] for place in context.question_before(everything, len(everything))]
+    everything = await call.history()
+    # What was added since the last answer belongs to this exchange too.
+    added = itertools.takewhile(
+        lambda each: each.role != "assistant", reversed(everything[: len(everything) - len(own)])
+    )
+    said = [message for message in [*reversed(list(added)), *own] if message.role == "user" and not message.is_error]
     output = Output(memory.Changes)
     question = Message(role="user", content=_exchange(facts, said, history.answer_of(own)))
     reply = await call.ask(

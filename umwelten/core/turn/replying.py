@@ -15,12 +15,13 @@ from umwelten.core.skills import restriction
 from umwelten.core.store.turns import End, NextCall, Outcome
 from umwelten.core.tools import AnyTool
 from umwelten.core.turn import compacting, remembering
-from umwelten.core.turn.model_call import GiveUp, ModelCall
+from umwelten.core.turn.model_call import GiveUp, ModelCall, OverBudget
 from umwelten.core.turn.read_more import read_more_tool
 
 log = logging.getLogger(__name__)
 
 UNKNOWN_TOOL = "(unknown)"
+LARGE_TOKENS = 50
 
 
 async def reply(call: ModelCall) -> Outcome:
@@ -33,6 +34,10 @@ async def reply(call: ModelCall) -> Outcome:
             return outcome
     try:
         message = await call.ask(request, size)
+    except OverBudget as error:
+        if not error.is_about_size or call.claim.step.number > 1:
+            raise
+        return _when_nothing_fits(call, history, error)
     except ProviderError as error:
         if call.refused_field(error):
             raise
@@ -69,6 +74,8 @@ def _calling(call: ModelCall, message: Message, offered: Sequence[AnyTool]) -> O
         if tool is None:  # a name that the model made up is its own words, which must not reach Temporal
             return NextCall(asked, UNKNOWN_TOOL, "read")
         refusal = restriction.refusal(task.spec.skill_tools, (task.spec.skill or "", *task.course.skills), asked)
+        if call.finish_reason == "length" and asked is message.tool_calls[-1] and asked.arguments == "{}":
+            refusal = "This call was not run: the reply reached its output limit before the arguments."
         needs_approval = tool.needs_approval or tool.name in task.spec.asking
         if needs_approval and not refusal:
             refusal = _fault_in(tool, asked)  # nobody is asked about a call that could not run
@@ -111,6 +118,28 @@ def _answering(call: ModelCall, message: Message) -> Outcome:
     if spec.memory_file:
         return Outcome("remember", [message], course=changes | {"answered": finish_reason})
     return Outcome(End("completed", finish_reason), [message], course=changes)
+
+
+def _when_nothing_fits(call: ModelCall, history: Sequence[Message], error: OverBudget) -> Outcome:
+    """An earlier message that was never answered, for its size, would otherwise fail every later turn too."""
+    question = context.question_before(history, len(history)).start
+    answered = max((place for place in range(question) if history[place].role in ("assistant", "tool")), default=-1)
+    known = {place for message in history if message.model is None for place in message.withheld}
+    asked = sum(map(_size_of, history[question:]))
+    earlier = [
+        place
+        for place in range(answered + 1, question)
+        if history[place].role == "user" and place not in known and _size_of(history[place]) > max(asked, LARGE_TOKENS)
+    ]
+    if earlier:
+        log.warning("An earlier message that is too large for the budget is left out.")
+        return Outcome("model", [Message(role="system", content=context.TOO_LARGE.content, withheld=tuple(earlier))])
+    advice = "; compacting the conversation would make it smaller" if answered >= 0 else ""
+    raise OverBudget(f"{error}{advice}")
+
+
+def _size_of(message: Message) -> float:
+    return context.tokens_of(message) + sum(context.tokens_in(each.text) for each in message.attachments)
 
 
 def _without_refused_files(

@@ -13,7 +13,7 @@ from umwelten.core import spans
 from umwelten.core.context import READ_MORE
 from umwelten.core.errors import ToolError
 from umwelten.core.host import Equipment, Host
-from umwelten.core.messages import MAX_MESSAGE_CHARS, well_formed
+from umwelten.core.messages import MAX_MESSAGE_CHARS, Attachment, well_formed
 from umwelten.core.plan import Plan
 from umwelten.core.store import steps, turns
 from umwelten.core.store.steps import Claim
@@ -84,7 +84,9 @@ async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fut
 
     task = claim.task
     key = f"{task.id}:{claim.step.number}"
-    context = ToolContext(task.id, task.session_id, task.user_id, key, approved, canceled, record_process)
+    context = ToolContext(
+        task.id, task.session_id, task.user_id, key, approved, canceled, record_process, equipment.decider
+    )
     invocation = Invocation(tool.bind(claim.step.call.arguments, context), context, equipment.loops.get(tool.name))
     endings: list[asyncio.Future[Any]] = [invocation.outcome, stop]
     await asyncio.wait(endings, timeout=tool.timeout, return_when=asyncio.FIRST_COMPLETED)
@@ -122,6 +124,8 @@ async def _find(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fu
 
 
 def _success(value: object) -> _Result:
+    if isinstance(value, Attachment):
+        value = value.text or f"[{value.name} is an image or a scan, which a tool's result cannot carry.]"
     if isinstance(value, str):
         return _Result(value, is_error=False)
     try:
