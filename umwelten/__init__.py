@@ -1,6 +1,6 @@
 """Umwelten: a home for AI agents in which nothing is lost and nothing is done twice.
 
-`__all__` here and in `umwelten.testing` is the public surface. Names load on first use, which keeps
+`__all__` here, in `umwelten.substrate` and in `umwelten.testing` is the public surface. Names load on first use, which keeps
 the command line quick to start.
 """
 
@@ -60,9 +60,12 @@ if TYPE_CHECKING:
     from umwelten.core.tool_context import ToolContext
     from umwelten.core.tools import Park, Tool, tool
     from umwelten.habitat.habitat import Habitat
+    from umwelten.habitat.registry import HABITAT_SKILLS, HABITAT_TOOLS
     from umwelten.infra.errors import ConfigError, InputError, ServiceError, UmweltenError
 
 __all__ = [
+    "HABITAT_SKILLS",
+    "HABITAT_TOOLS",
     "AnswerEvent",
     "Approval",
     "ApprovalEvent",
@@ -148,6 +151,7 @@ _MODULES = (
     "core.dialogue.spec",
     "core.interaction",
     "core.dialogue.dialogue",
+    "habitat.registry",
     "habitat.habitat",
 )
 

@@ -19,10 +19,10 @@ from umwelten.core.models.choice import Wish, list_models
 from umwelten.core.models.providers import EMBEDDED, find_provider
 from umwelten.core.models.resolve import runner_for
 from umwelten.core.store import reports, tasks
+from umwelten.habitat.composition import Composition
 from umwelten.habitat.habitat import model_choice
 from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.persona import load_stimulus
-from umwelten.habitat.tools.folder_tools import FolderTools
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra import temporal_client
 from umwelten.infra.errors import ConfigError, ServiceError, UmweltenError
@@ -94,17 +94,18 @@ async def _temporal(_: WorkDirectory) -> str:
 async def _habitat(directory: WorkDirectory) -> str:
     if not directory.root.exists():
         return f"{directory.root} is created on first use"
-    load_stimulus(directory.persona_file(directory.config()), [])
+    load_stimulus(directory, [])
     directory.environ()
     return str(directory.root)
 
 
 async def _tools(directory: WorkDirectory) -> str:
-    folder = FolderTools()
-    loaded = folder.load(directory.root / directory.config().tools_dir)
-    if folder.problems:
-        raise ConfigError("; ".join(map(str, folder.problems)))
-    return ", ".join(tool.name for tool in loaded) or "only the built-in ones"
+    composition = Composition(directory)
+    found = composition.current()
+    composition.close()
+    if found.problems:
+        raise ConfigError("; ".join(found.problems))
+    return ", ".join([*found.tools, *(f"the skill {skill.name}" for skill in found.skills)]) or "none"
 
 
 async def _store(directory: WorkDirectory) -> str:

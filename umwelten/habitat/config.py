@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter
+from pydantic import BaseModel, ConfigDict, JsonValue, TypeAdapter
 from pydantic.alias_generators import to_camel
 
 from umwelten.core.budget import Budget
@@ -22,6 +22,12 @@ class AgentEntry(_Section):
     project_path: str | None = None
 
 
+class MemoryFiles(_Section):
+    enabled: bool = True
+    files: list[str] = []
+    journal_file: str | None = None
+
+
 class HabitatConfig(_Section):
     name: str | None = None
     default_provider: str | None = None
@@ -30,6 +36,11 @@ class HabitatConfig(_Section):
     budget: Budget | None = None
     agents: list[AgentEntry] = []
     stimulus_file: str | None = None
+    memory_files: MemoryFiles = MemoryFiles()
+    git_url: str | None = None
+    project_dir: str = "project"
+    enabled_tool_sets: list[str] | None = None
+    components: dict[str, bool | dict[str, JsonValue]] = {}
     tools_dir: str = "tools"
     load_work_dir_tools: bool = True
     skills_dirs: list[str] = ["./skills"]

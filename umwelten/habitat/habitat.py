@@ -22,6 +22,7 @@ from umwelten.core.store import jobs, reports
 from umwelten.core.task import MAX_ID_CHARS, Task, checked_id
 from umwelten.habitat.config import HabitatConfig
 from umwelten.habitat.host import HabitatHost
+from umwelten.habitat.importing import import_session
 from umwelten.habitat.persona import load_stimulus
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
@@ -78,6 +79,7 @@ class Habitat:
             session_id = f"{channel}-{time.time_ns() // 10**6}-{secrets.token_hex(4)}"
         checked_id("A session id", session_id)
         await in_thread(lambda: self._stimulus(small=False))  # a broken file is reported before any download
+        await in_thread(lambda: import_session(self._host.database, self._host.directory.sessions, session_id, channel))
         interaction = _HabitatInteraction(self, await self._settled_model(), session_id, user_id, channel)
         await interaction.refresh()
         return interaction
@@ -108,9 +110,8 @@ class Habitat:
             await self._host.close()
 
     def _stimulus(self, *, small: bool) -> Stimulus:
-        directory = self._host.directory
-        persona = directory.persona_file(directory.config())
-        return load_stimulus(persona, list(self._host.own_tools().values()), self._host.loaded_skills(), small=small)
+        offering = self._host.offering()
+        return load_stimulus(self._host.directory, list(offering.tools.values()), offering.skills, small=small)
 
     async def _settled_model(self) -> Model:
         if self._model is None:

@@ -9,16 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from umwelten.core.host import Host, shared_host
-from umwelten.core.skills.folders import skills_in
 from umwelten.core.skills.loading import SKILL_TOOL, skill_tool
-from umwelten.core.skills.repositories import cloned
-from umwelten.core.skills.skill import Skill
 from umwelten.core.store.opening import Store, open_postgresql, open_sqlite
 from umwelten.core.store.rows import TASKS
 from umwelten.core.tools import AnyTool
-from umwelten.habitat.tools.clock import current_time
-from umwelten.habitat.tools.files import file_tools
-from umwelten.habitat.tools.folder_tools import FolderTools
+from umwelten.habitat.composition import Composition, Offering
 from umwelten.habitat.transcripts import copy_session
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError
@@ -34,12 +29,9 @@ class HabitatHost(Host):
         super().__init__(_open_store(directory))
         self.directory = directory
         self.work_dir = directory.root
-        self.folder_tools = FolderTools()
+        self._composition = Composition(directory)
         self.openers: weakref.WeakSet[object] = weakref.WeakSet()
         """The Habitat objects that share this Host and have not been closed."""
-        self._unreachable: dict[str, ConfigError] = {}
-        self._unmatched_rules = {"bash"}  # its rule also governs writing code
-        self._built_in = [current_time, *file_tools(directory)]
 
     @classmethod
     async def open(cls, directory: WorkDirectory) -> "HabitatHost":
@@ -52,32 +44,20 @@ class HabitatHost(Host):
         return self.directory.environ()
 
     def own_tools(self) -> Mapping[str, AnyTool]:
-        """The folder's tools first. One of them may replace a built-in."""
-        config = self.directory.config()
-        found = self.folder_tools.load(self.directory.root / config.tools_dir) if config.load_work_dir_tools else []
-        tools = {tool.name: tool for tool in found}
-        tools |= {tool.name: tool for tool in self._built_in if tool.name not in tools}
-        rules = config.approvals
-        for name in rules.keys() - tools.keys() - self._unmatched_rules:
-            self._unmatched_rules.add(name)
-            log.warning('approvals in %s names "%s", and there is no such tool.', self.directory.config_file, name)
-        return {name: _with_rule(tool, rules.get(name)) for name, tool in tools.items() if rules.get(name) != "deny"}
-
-    def skills(self) -> list[Skill | ConfigError]:
-        """The folder's skills, and what is wrong with those that could not be loaded. This may block."""
-        root, config = self.directory.root, self.directory.config()
-        if not config.load_skills:
-            return []
-        clones = [self._clone(source, root / config.skills_cache_dir) for source in config.skills_from_git]
-        own = (root / Path(name).expanduser() for name in (".agents/skills", *config.skills_dirs))
-        found = skills_in([*(each for each in clones if isinstance(each, Path)), *own])
-        return [*found, *(each for each in clones if isinstance(each, ConfigError))]
-
-    def loaded_skills(self) -> list[Skill]:
-        return list({each.name: each for each in self.skills() if isinstance(each, Skill)}.values())
+        return self.offering().tools
 
     def spare_tools(self) -> Mapping[str, AnyTool]:
-        return {**super().spare_tools(), SKILL_TOOL: skill_tool(self.loaded_skills())}
+        return {**super().spare_tools(), SKILL_TOOL: skill_tool(self.offering().skills)}
+
+    def offering(self) -> Offering:
+        """The folder's tools, under its rules of approval, and its skills. This blocks."""
+        found, rules = self._composition.current(), self.directory.config().approvals
+        allowed = {name: tool for name, tool in found.tools.items() if rules.get(name) != "deny"}
+        return replace(found, tools={name: _with_rule(tool, rules.get(name)) for name, tool in allowed.items()})
+
+    async def close(self) -> None:
+        await super().close()
+        await in_thread(self._composition.close)
 
     def memory_folder(self) -> Path:
         return self.directory.memory_folder
@@ -91,16 +71,6 @@ class HabitatHost(Host):
             copy_session(self.database, self.directory.sessions, session_id)
         except OSError as error:
             log.warning("The transcript was not updated (%s). The store has every message.", error)
-
-    def _clone(self, source: str, cache: Path) -> Path | ConfigError:
-        """A repository that could not be had is not tried again at every turn."""
-        if source not in self._unreachable:
-            try:
-                return cloned(source, cache)
-            except ConfigError as error:
-                log.warning("%s. Its skills are left out.", str(error).rstrip("."))
-                self._unreachable[source] = error
-        return self._unreachable[source]
 
 
 def _with_rule(tool: AnyTool, rule: str | None) -> AnyTool:

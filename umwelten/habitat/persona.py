@@ -1,18 +1,21 @@
-"""STIMULUS.md: the header and the text from which a Habitat's Stimulus is made."""
+"""A Habitat's Stimulus, from STIMULUS.md, AGENT.md and its memory files."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from umwelten.core.skills.skill import Skill
 from umwelten.core.stimulus import Stimulus
 from umwelten.core.tools import AnyTool
+from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
+from umwelten.infra.files import read_config_text
 from umwelten.infra.front_matter import Document, read_document
 
 log = logging.getLogger(__name__)
 
 MAX_TOOL_STEPS = 50
+JOURNAL_LINES = 20
 INSTRUCTIONS = (
     "Use your tools to find things out or get things done, rather than guessing.",
     "File paths are relative to your work directory.",
@@ -25,10 +28,12 @@ SMALL_TOOL_COUNT = 6
 
 
 def load_stimulus(
-    path: Path | None, tools: Sequence[AnyTool], skills: Sequence[Skill] = (), *, small: bool = False
+    directory: WorkDirectory, tools: Sequence[AnyTool], skills: Sequence[Skill] = (), *, small: bool = False
 ) -> Stimulus:
     """With `small`, the prompt is cut and the tools are few, for the embedded model."""
-    document = read_document(path) if path else Document(Path(), "", {})
+    config = directory.config()
+    documents = [read_document(path) for path in directory.persona_files(config)]
+    document = documents[0] if documents else Document(Path(), "", {})
     steps = document.number("maxToolSteps")
     if steps is not None and not steps.is_integer():
         raise document.problem("maxToolSteps", f"must be a whole number, not {steps:g}")
@@ -36,9 +41,11 @@ def load_stimulus(
     if runner_type not in ("base", "memory"):
         raise document.problem("runnerType", f'must be base or memory, not "{one_line(runner_type, 40)}"')
     instructions = document.lines("instructions")
-    context = document.body
+    notes = read_config_text(path).strip() if (path := directory.root / "AGENT.md").is_file() else ""
+    parts = [*(each.body for each in documents), notes, *_memories(directory.memory_files(config))]
+    context = "\n\n---\n\n".join(part for part in parts if part)
     if small and len(context) > SMALL_CONTEXT_CHARS:
-        log.warning("The embedded model gets only the first %d characters of %s.", SMALL_CONTEXT_CHARS, path)
+        log.warning("The embedded model gets only the first %d characters of the persona.", SMALL_CONTEXT_CHARS)
         context = context[:SMALL_CONTEXT_CHARS]
     if small and len(tools) > SMALL_TOOL_COUNT:
         left_out = ", ".join(tool.name for tool in tools[SMALL_TOOL_COUNT:])
@@ -54,3 +61,11 @@ def load_stimulus(
         skills=skills,
         runner_type="memory" if runner_type == "memory" else "base",
     )
+
+
+def _memories(files: Sequence[Path]) -> Iterator[str]:
+    """Of several, the last is a journal, which only grows."""
+    for path in files:
+        if path.is_file() and (text := read_config_text(path).strip()):
+            is_journal = len(files) > 1 and path == files[-1]
+            yield "\n".join([f"## {path.name}", *(text.split("\n")[-JOURNAL_LINES:] if is_journal else [text])])

@@ -20,6 +20,8 @@ from umwelten.infra.files import file_name_for, lock_file, write_atomically
 from umwelten.infra.json_files import read_json_object
 
 BLOCK_BYTES = 2**16
+IMPORTED = "imported"
+"""Stands for the Task of a message that came out of the transcript, and so is in it already."""
 # JSON allows these raw, but many readers take them for the end of a line.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
@@ -32,8 +34,9 @@ def copy_session(database: Database, sessions: Path, session_id: str) -> None:
         last_id = _last_id(file)
         copied = history.position_of(tx, session_id, last_id) if last_id else None
         rows = history.rows_from(tx, session_id, 0 if copied is None else copied + 1)
-        if rows := [row for row in rows if row.message.role != "system"]:
-            separator = "\n" if file.seek(0, os.SEEK_END) else ""  # the format has no final newline
+        is_new = file.seek(0, os.SEEK_END) == 0
+        if rows := [row for row in rows if row.message.role != "system" and (is_new or row.task_id != IMPORTED)]:
+            separator = "" if is_new else "\n"  # the format has no final newline
             file.write((separator + "\n".join(map(_line, rows))).encode())
             file.flush()
             _write_meta(tx, folder / "meta.json", session_id, rows[-1].created_at)

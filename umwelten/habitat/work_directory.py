@@ -59,10 +59,18 @@ class WorkDirectory:
     def config(self) -> HabitatConfig:
         return read_config(self.config_file)
 
-    def persona_file(self, config: HabitatConfig) -> Path | None:
+    def persona_files(self, config: HabitatConfig) -> list[Path]:
+        """The one that is named or found first, or else every prompt."""
         if config.stimulus_file:
-            return self.root / config.stimulus_file
-        return next((self.root / name for name in _PERSONA_FILES if (self.root / name).is_file()), None)
+            return [self.root / config.stimulus_file]
+        places = (place / name for place in (self.root, self.root / config.project_dir) for name in _PERSONA_FILES)
+        return [path for path in places if path.is_file()][:1] or sorted(self.root.glob("prompts/*.md"))
+
+    def memory_files(self, config: HabitatConfig) -> list[Path]:
+        """Those that config.json names, whether or not they exist. The journal is last."""
+        listed = config.memory_files
+        names = [name for name in listed.files if name != listed.journal_file] + [*filter(None, [listed.journal_file])]
+        return [self.root / name for name in names] if listed.enabled else []
 
     def environ(self) -> dict[str, str]:
         """The environment, with the folder's .env and secrets.json filling what is unset."""
@@ -75,7 +83,7 @@ class WorkDirectory:
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             if onboard and not self.config_file.exists():
-                if self.persona_file(HabitatConfig()) is None:
+                if not self.persona_files(HabitatConfig()):
                     write_atomically(self.root / "STIMULUS.md", _FIRST_STIMULUS, replace=False)
                 for folder in ("tools", "skills"):
                     (self.root / folder).mkdir(exist_ok=True)

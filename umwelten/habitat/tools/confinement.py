@@ -64,6 +64,8 @@ def _is_secret_name(name: str) -> bool:
 def _loaded_places(directory: WorkDirectory, config: HabitatConfig) -> list[Path]:
     named: tuple[str, ...] = (*_LOADED, config.tools_dir, *config.skills_dirs, config.stimulus_file or _LOADED[0])
     named += (config.skills_cache_dir,) if config.skills_from_git else ()
+    # Whatever is in the project folder may stand in for the folder's own persona and tools.
+    named += tuple(f"{config.project_dir}/{name}" for name in ("STIMULUS.md", "prompts", config.tools_dir))
     tools = directory.root / config.tools_dir
     linked = [path for pattern in ("*", "*/*") for path in tools.glob(pattern) if path.is_symlink()]
     return [directory.config_file, *(directory.root / name for name in named), *linked]

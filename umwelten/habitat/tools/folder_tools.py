@@ -1,54 +1,32 @@
 """Tools in a Habitat's folder: `tools/NAME/TOOL.md` beside a `handler.py` whose `handler` is the tool."""
 
-import logging
 import secrets
 import sys
-import threading
 import traceback
 import types
 from pathlib import Path
 
-from umwelten.core.context import READ_MORE
 from umwelten.core.tools import EFFECTS, AnyTool, tool
+from umwelten.habitat.registry import as_tool
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import read_config_text
 from umwelten.infra.front_matter import Document, read_document
 
-log = logging.getLogger(__name__)
 
-_Stamp = tuple[tuple[str, int, int], ...]
-
-
-class FolderTools:
-    """Loads each tool once, and again when its files change. A broken one is reported and left out."""
-
-    def __init__(self) -> None:
-        self._loaded: dict[Path, tuple[_Stamp, AnyTool | ConfigError]] = {}
-        self._lock = threading.Lock()
-
-    def load(self, tools_dir: Path) -> list[AnyTool]:
-        folders = sorted({file.parent for name in ("TOOL.md", "handler.py") for file in tools_dir.glob(f"*/{name}")})
-        with self._lock:
-            self._loaded = {folder: self._current(folder) for folder in folders}
-            return [found for _, found in self._loaded.values() if not isinstance(found, ConfigError)]
-
-    @property
-    def problems(self) -> list[ConfigError]:
-        return [found for _, found in self._loaded.values() if isinstance(found, ConfigError)]
-
-    def _current(self, folder: Path) -> tuple[_Stamp, AnyTool | ConfigError]:
-        files = [file for file in sorted([folder / "TOOL.md", *folder.glob("*.py")]) if file.is_file()]
-        stamp = tuple((file.name, file.stat().st_mtime_ns, file.stat().st_size) for file in files)
-        if folder in self._loaded and self._loaded[folder][0] == stamp:
-            return self._loaded[folder]
-        try:
-            return stamp, _load_tool(folder)
-        except ConfigError as error:
-            log.warning("%s. That tool is left out.", str(error).rstrip("."))
-            return stamp, error
+def tool_folders(tools_dir: Path) -> list[Path]:
+    return sorted({file.parent for name in ("TOOL.md", "handler.py") for file in tools_dir.glob(f"*/{name}")})
 
 
-def _load_tool(folder: Path) -> AnyTool:
+def version_of(folder: Path) -> object:
+    """It changes whenever the tool has to be loaded again."""
+    try:
+        found = {file.name: file.stat() for file in [folder / "TOOL.md", *folder.glob("*.py")] if file.is_file()}
+    except OSError:  # it is being saved or deleted just now
+        return object()
+    return {name: (each.st_mtime_ns, each.st_size) for name, each in found.items()}
+
+
+def load_tool(folder: Path) -> AnyTool:
     description_file, source = folder / "TOOL.md", folder / "handler.py"
     document = read_document(description_file) if description_file.exists() else Document(description_file, "", {})
     effect = document.text("effect")
@@ -61,11 +39,11 @@ def _load_tool(folder: Path) -> AnyTool:
     if not callable(handler):
         raise ConfigError(f"{source} defines no function named handler")
     name = document.text("name") or folder.name
-    if name == READ_MORE:
-        raise ConfigError(f"{folder}: the name {READ_MORE} is taken")
     description = "\n\n".join(filter(None, [document.text("description"), document.body]))
     try:
-        return tool(handler, name=name, description=description, effect=declared, timeout=document.number("timeout"))
+        return as_tool(
+            tool(handler, name=name, description=description, effect=declared, timeout=document.number("timeout"))
+        )
     except InputError as error:
         raise ConfigError(f"{source}: {error}") from None
 

@@ -1,0 +1,114 @@
+"""Taking a session that exists only as transcripts into the store. Its files are read, and left as they are."""
+
+import json
+import logging
+import time
+import uuid
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+
+from umwelten.core.messages import Compaction, Message, ToolCall, well_formed
+from umwelten.core.store import history, sessions
+from umwelten.core.store.rows import MESSAGES, SESSIONS
+from umwelten.habitat.transcripts import IMPORTED
+from umwelten.infra.database import Database
+from umwelten.infra.errors import ConfigError
+from umwelten.infra.files import decode_text, file_name_for, write_atomically
+
+log = logging.getLogger(__name__)
+
+_UNREADABLE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+
+
+def import_session(database: Database, folder_of_sessions: Path, session_id: str, channel: str) -> None:
+    """Does nothing for a session that the store knows, or that has no transcript. This blocks."""
+    folder = folder_of_sessions / file_name_for(session_id)
+    # Frozen segments are named by the time at which they were compacted.
+    files = [
+        file for file in (*sorted(folder.glob("transcript.*.jsonl")), folder / "transcript.jsonl") if file.is_file()
+    ]
+    if not files:
+        return
+    with database.transaction("read") as tx:
+        if SESSIONS.find(tx, session_id):
+            return
+    rows: list[dict[str, Any]] = []
+    try:
+        for file in files:
+            _read(file, rows)
+    except OSError as error:  # going on without it would begin the session anew for good
+        raise ConfigError(f"Session {session_id} cannot be imported from {folder}: {error.strerror}") from None
+    with database.transaction("write") as tx:
+        _insert(tx, session_id, channel, rows)
+
+
+def _insert(tx: Connection, session_id: str, channel: str, rows: list[dict[str, Any]]) -> None:
+    sessions.open_and_lock(tx, session_id, channel)
+    if rows and not history.length(tx, session_id):  # or another process was quicker
+        common = {"session_id": session_id, "task_id": IMPORTED}
+        MESSAGES.insert(tx, *(row | common | {"position": position} for position, row in enumerate(rows)))
+        SESSIONS.update(tx, session_id, created_at=rows[0]["created_at"])
+
+
+def _read(file: Path, rows: list[dict[str, Any]]) -> None:
+    lines, unread = decode_text(file.read_bytes()).rstrip().split("\n"), []
+    for number, line in enumerate(lines, 1):
+        try:
+            entry = json.loads(well_formed(json.dumps(json.loads(line), ensure_ascii=False))) if line.strip() else {}
+            line_id = entry["uuid"] if str(entry.get("uuid", "\0")).isprintable() else uuid.uuid4()
+            found = [
+                {"id": str(line_id), "message": each, "created_at": _time(entry)}
+                for each in _messages(entry, len(rows))
+            ]
+            rows.extend(found)
+        except _UNREADABLE:
+            unread.append(number)
+    if unread:
+        log.warning(
+            "%s: %d of its lines cannot be read, the first at line %d. The rest is imported.",
+            file,
+            len(unread),
+            unread[0],
+        )
+    if unread[-1:] == [len(lines)] and file.name == "transcript.jsonl":  # the next message that is appended replaces it
+        write_atomically(file.with_name("transcript.torn.txt"), lines[-1])
+
+
+def _messages(entry: dict[str, Any], position: int) -> Iterator[Message]:
+    if entry.get("type") == "umwelten_compaction":
+        record = Compaction(strategy="imported", start=position, summary=entry["summary"], covered=position)
+        yield Message(role="system", content=f"# Earlier in This Conversation\n{record.summary}", compaction=record)
+    elif entry.get("type") in ("user", "assistant"):
+        content = entry["message"]["content"]
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        calls = []
+        for block in blocks:
+            if block["type"] == "tool_result":
+                failed = bool(block.get("is_error"))
+                yield Message(
+                    role="tool", content=_text(block.get("content")), tool_call_id=block["tool_use_id"], is_error=failed
+                )
+            elif block["type"] == "tool_use":
+                arguments = json.dumps(block.get("input") or {}, ensure_ascii=False)
+                calls.append(ToolCall(id=block["id"], name=block["name"], arguments=arguments))
+        text = _text([block for block in blocks if block["type"] not in ("tool_result", "tool_use", "thinking")])
+        reasoning = "\n\n".join(block["thinking"] for block in blocks if block["type"] == "thinking")
+        if text or calls:
+            yield Message(role=entry["type"], content=text, reasoning=reasoning or None, tool_calls=tuple(calls))
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list) and all(isinstance(each, dict) and "type" in each for each in content):
+        return "\n".join(each["text"] if each["type"] == "text" else f"[{each['type']}]" for each in content)
+    return content if isinstance(content, str) else "" if content is None else json.dumps(content, ensure_ascii=False)
+
+
+def _time(entry: dict[str, Any]) -> float:
+    try:
+        return datetime.fromisoformat(entry.get("timestamp") or entry["createdAt"]).timestamp()
+    except _UNREADABLE:
+        return time.time()

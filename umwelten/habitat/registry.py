@@ -1,0 +1,56 @@
+"""The Services through which Components give a Habitat its tools and skills."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from umwelten.core.context import READ_MORE
+from umwelten.core.skills.loading import SKILL_TOOL
+from umwelten.core.skills.skill import Skill
+from umwelten.core.tools import AnyTool, tool
+from umwelten.infra.errors import InputError
+from umwelten.substrate import Context, ServiceKey
+
+T = TypeVar("T", AnyTool, Skill)
+
+# Of two with one name, the one with the higher rank is used.
+BUILT_IN, PACKAGE, PROJECT, OWN = range(4)
+
+
+class Registry(Generic[T]):
+    def __init__(self, checked: Callable[[Any], T]) -> None:
+        self._checked: Callable[[Any], T] = checked
+        self._added: dict[object, tuple[int, list[T]]] = {}
+
+    def add(self, context: Context, *items: T | Callable[..., Any], rank: int = PACKAGE) -> None:
+        """The Habitat has them until `context` is disposed."""
+        token, checked = object(), list(map(self._checked, items))
+
+        def register() -> Callable[[], object]:
+            self._added[token] = rank, checked
+            return lambda: self._added.pop(token)
+
+        context.effect(register)
+
+    def by_name(self) -> dict[str, T]:
+        """In an order that a reload does not change, since a provider's cache depends on it."""
+        groups = sorted(self._added.values(), key=lambda group: (-group[0], [item.name for item in group[1]]))
+        found: dict[str, T] = {}
+        for item in (item for _, items in groups for item in items):
+            found.setdefault(item.name, item)
+        return found
+
+
+def as_tool(function: Callable[..., Any]) -> AnyTool:
+    if (made := tool(function)).name in (READ_MORE, SKILL_TOOL):
+        raise InputError(f"the name {made.name} is taken")
+    return made
+
+
+def as_skill(skill: object) -> Skill:
+    if not isinstance(skill, Skill):
+        raise InputError(f"A skill is a Skill, not a {type(skill).__name__}")
+    return skill
+
+
+HABITAT_TOOLS = ServiceKey[Registry[AnyTool]]("habitat:tools")
+HABITAT_SKILLS = ServiceKey[Registry[Skill]]("habitat:skills")
