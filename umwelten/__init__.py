@@ -1,7 +1,7 @@
 """Umwelten: a home for AI agents in which nothing is lost and nothing is done twice.
 
-`__all__` here, in `umwelten.substrate` and in `umwelten.testing` is the public surface. Names load on first use, which keeps
-the command line quick to start.
+`__all__` here, in `umwelten.substrate` and in `umwelten.testing` is the public surface. Names load
+on first use, which keeps the command line quick to start.
 """
 
 import importlib
@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from umwelten.core.tools import Park, Tool, tool
     from umwelten.habitat.habitat import Habitat
     from umwelten.habitat.registry import HABITAT_SKILLS, HABITAT_TOOLS
+    from umwelten.habitat.tools.web import web_tools
     from umwelten.infra.errors import ConfigError, InputError, ServiceError, UmweltenError
 
 __all__ = [
@@ -128,6 +129,7 @@ __all__ = [
     "model_runner",
     "run_sync",
     "tool",
+    "web_tools",
 ]
 
 # Lightest first: a name comes from the first of these that has it.
@@ -152,6 +154,7 @@ _MODULES = (
     "core.interaction",
     "core.dialogue.dialogue",
     "habitat.registry",
+    "habitat.tools.web",
     "habitat.habitat",
 )
 

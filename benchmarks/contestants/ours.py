@@ -25,7 +25,7 @@ async def contestant(provider: str) -> AsyncIterator[Prepare]:
 
     async def prepare(earlier: list[tuple[str, str]]) -> Turn:
         # A new session each time, so that reading the conversation from the store is part of the turn.
-        chat = Interaction(f"{provider}:{MODEL}", stimulus)
+        chat = Interaction(f"{provider}:{MODEL}", stimulus, context_window=1_000_000)
         await (await plain_host()).database.write(seed, chat.id, earlier)
 
         async def turn() -> str:

@@ -66,9 +66,13 @@ PACKAGE = """
     async def add_sign(context, view, config):
         context.provide(SIGN, "!")
 
+    def fail(context, view, config):
+        view.get(HABITAT_TOOLS).add(context, add_sign)
+        1 / 0
+
     greeting = Component(add_greeting, [HABITAT_TOOLS, HABITAT_SKILLS, SIGN])
     sign = Component(add_sign)
-    broken = Component(lambda context, view, config: (view.get(HABITAT_TOOLS).add(context, add_sign), 1 / 0), [HABITAT_TOOLS])
+    broken = Component(fail, [HABITAT_TOOLS])
 """
 
 

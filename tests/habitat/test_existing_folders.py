@@ -63,7 +63,7 @@ async def test_frozen_segments_are_kept_and_their_summary_is_what_is_sent(engine
 
 @pytest.mark.parametrize("saved", [lambda text: text, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
 async def test_a_line_that_cannot_be_read_costs_only_itself(engine, tmp_path, caplog, saved):
-    lines = [OLD[0], "not json", '{"type": "user"}', "", OLD[1], line(5, "user", "lone \ud800"), OLD[3][:30]]
+    lines = [OLD[0], "not json", '{"type": "user"}', "", OLD[1], line(5, "user", "lone \ud800"), OLD[3][:35]]
     write(tmp_path / "sessions/s/transcript.jsonl", saved("\n".join(lines)))
     chat, model = await open_chat(tmp_path, ["Hi."])
 
@@ -72,7 +72,7 @@ async def test_a_line_that_cannot_be_read_costs_only_itself(engine, tmp_path, ca
     assert_valid(model.requests[0].messages)
     assert [each.content for each in chat.get_messages()] == ["Read both.", "Reading.", "lone \ufffd", "Go on.", "Hi."]
     assert "3 of its lines cannot be read, the first at line 2" in caplog.text
-    assert (tmp_path / "sessions/s/transcript.torn.txt").read_text() == OLD[3][:30]
+    assert (tmp_path / "sessions/s/transcript.torn.txt").read_text() == OLD[3][:35]
 
 
 async def test_the_context_is_the_persona_agent_md_and_the_memory_files_with_the_end_of_the_journal(engine, tmp_path):

@@ -9,6 +9,8 @@ from umwelten.testing import Call, Reply, ScriptedModel
 
 pytestmark = pytest.mark.usefixtures("engine")
 
+BUILT_IN = ["current_time", "read_file", "write_file", "edit_file", "list_directory", "wget", "markify", "parse_feed"]
+
 
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -30,7 +32,7 @@ async def test_first_use_creates_the_folder_and_later_use_changes_nothing_in_it(
     assert {"config.json", "STIMULUS.md", "tools", "skills", "sessions"} <= {
         p.name for p in (tmp_path / "new").iterdir()
     }
-    assert model.requests[0].tools == ["current_time", "read_file", "write_file", "list_directory"]
+    assert model.requests[0].tools == BUILT_IN
 
     write(tmp_path / "new/config.json", '{"name": "Mine", "future": [1]}')
 
@@ -132,7 +134,7 @@ async def test_what_a_caller_changes_in_the_stimulus_stays_while_the_folder_chan
     await chat.chat("Two.")
 
     last = model.requests[1]
-    assert last.tools == ["current_time", "read_file", "list_directory", "mine"]
+    assert last.tools == [name for name in [*BUILT_IN, "mine"] if name != "write_file"]
     assert ("pirate" in last.system, last.body["temperature"]) == (True, 0.5)
 
 

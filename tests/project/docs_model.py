@@ -15,6 +15,8 @@ def answer(request):
         return "They did sums."
     if "Keeps bees" in request.system:
         return "You keep bees."
+    if "http://" in request.prompt:
+        return request.results[0] if request.results else Call("markify", {"url": request.prompt.split()[-1]})
     for name, arguments in CALLS.items():
         if name in request.tools and not request.results:
             return Call(name, arguments)

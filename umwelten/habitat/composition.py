@@ -52,7 +52,7 @@ class Composition:
         with self._lock:
             skills = self._skills_found(config)
             entries = [*self._tool_entries(config), *_package_entries(config)]
-            # A skill is data, so a broken one is left out: its last version may lack a restriction that was being added.
+            # A broken skill is left out, since its last version may lack a restriction that was being added.
             entries.append(Entry("skills", _SKILLS, config=[each for each in skills if isinstance(each, Skill)]))
             offering = _loop().submit(self._apply(entries)).result()
             problems = [*offering.problems, *_unmatched(config, offering.tools)]

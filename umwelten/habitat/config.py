@@ -40,6 +40,7 @@ class HabitatConfig(_Section):
     git_url: str | None = None
     project_dir: str = "project"
     enabled_tool_sets: list[str] | None = None
+    allowed_hosts: list[str] = []
     components: dict[str, bool | dict[str, JsonValue]] = {}
     tools_dir: str = "tools"
     load_work_dir_tools: bool = True

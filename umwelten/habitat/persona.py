@@ -25,6 +25,7 @@ INSTRUCTIONS = (
 # On two cores, every hundred characters of prompt cost the embedded model about a second.
 SMALL_CONTEXT_CHARS = 1500
 SMALL_TOOL_COUNT = 6
+TOO_MUCH_FOR_SMALL = ("edit_file", "wget", "markify", "parse_feed")
 
 
 def load_stimulus(
@@ -47,6 +48,7 @@ def load_stimulus(
     if small and len(context) > SMALL_CONTEXT_CHARS:
         log.warning("The embedded model gets only the first %d characters of the persona.", SMALL_CONTEXT_CHARS)
         context = context[:SMALL_CONTEXT_CHARS]
+    tools = [each for each in tools if not (small and each.name in TOO_MUCH_FOR_SMALL)]
     if small and len(tools) > SMALL_TOOL_COUNT:
         left_out = ", ".join(tool.name for tool in tools[SMALL_TOOL_COUNT:])
         log.warning("The embedded model gets only %d tools, and goes without %s.", SMALL_TOOL_COUNT, left_out)

@@ -9,10 +9,10 @@ from typing import Any
 import httpx2
 
 from umwelten.core.models import embedded
-from umwelten.core.models.endpoint import is_loopback
 from umwelten.core.models.providers import EMBEDDED, PROVIDERS, Provider, find_provider, known_provider
 from umwelten.core.models.runner import ModelDetails
 from umwelten.infra.errors import ConfigError, ServiceError
+from umwelten.infra.routes import is_loopback
 
 log = logging.getLogger(__name__)
 

@@ -1,24 +1,21 @@
 """The direct path: an OpenAI-compatible endpoint, called without importing litellm."""
 
 import asyncio
-import functools
 import json
-import ssl
-import urllib.request
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
-import httpx2
 import pydantic_core
 
 from umwelten.core.messages import MAX_MESSAGE_CHARS
-from umwelten.core.models.endpoint import Endpoint, is_loopback
+from umwelten.core.models.endpoint import Endpoint
 from umwelten.core.models.failures import ProviderError, provider_message
 from umwelten.core.models.runner import Chunk, ModelRequest
 from umwelten.core.models.wire import request_body
 from umwelten.infra.errors import one_line
+from umwelten.infra.routes import route_to
 from umwelten.infra.settings import settings
 
 CONNECT_SECONDS = 10
@@ -47,7 +44,7 @@ class DirectRunner(Endpoint):
                 headers=headers,
                 timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence),
                 allow_redirects=False,
-                **_route_to(url),
+                **route_to(url),
             ) as response:
                 if response.status >= 300:
                     message = provider_message(await response.text(errors="replace"))
@@ -111,16 +108,3 @@ def _session() -> aiohttp.ClientSession:
 async def close_connections() -> None:
     if session := _sessions.pop(asyncio.get_running_loop(), None):
         await session.close()
-
-
-def _route_to(url: str) -> dict[str, Any]:
-    """The system's certificates and proxy. A proxy is never used for this machine."""
-    parts = urlsplit(url)
-    direct = is_loopback(url) or urllib.request.proxy_bypass(parts.hostname or "")
-    proxy = None if direct else urllib.request.getproxies().get(parts.scheme)
-    return {"proxy": proxy, "ssl": _certificates() if parts.scheme == "https" else True}
-
-
-@functools.cache
-def _certificates() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()

@@ -1,6 +1,5 @@
 """A model at a provider, with the key and address by which it is reached."""
 
-import ipaddress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -56,11 +55,3 @@ class Endpoint(ModelRunner):
         line = super().explain(error).rstrip(".") + remedy
         # Some providers quote the key that they refuse.
         return line.replace(self.key, "[key]") if self.key and len(self.key) > 7 else line
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback or ipaddress.ip_address(host).is_unspecified
-    except ValueError:
-        return host == "localhost"

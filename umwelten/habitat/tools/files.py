@@ -1,9 +1,10 @@
-"""The `read_file`, `write_file` and `list_directory` tools."""
+"""The `read_file`, `write_file`, `edit_file` and `list_directory` tools."""
 
 import codecs
 import contextlib
 import io
 import itertools
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,9 @@ MAX_READ_BYTES = 8 * 2**20
 MAX_ENTRIES = 2000
 
 Count = Annotated[int, Field(ge=0)]
+
+# The calls of one reply run at once, and two edits of one file must both hold.
+_editing = threading.Lock()
 
 
 def file_tools(directory: WorkDirectory) -> list[AnyTool]:
@@ -45,6 +49,16 @@ def file_tools(directory: WorkDirectory) -> list[AnyTool]:
             write_atomically(target, content)
         return f"Wrote {path}."
 
+    @tool
+    def edit_file(path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
+        """Replace an exact piece of a text file.
+
+        Args:
+            old_text: It must occur once, unless replace_all is set.
+        """
+        with _explained(path), _editing:
+            return _edit(writable(directory, path), path, old_text, new_text, replace_all)
+
     @tool(effect="read")
     def list_directory(path: str = ".") -> str:
         """List the files in a folder."""
@@ -54,7 +68,7 @@ def file_tools(directory: WorkDirectory) -> list[AnyTool]:
         more = [f"[{len(entries) - MAX_ENTRIES} more are not shown.]"] if len(entries) > MAX_ENTRIES else []
         return "\n".join(shown + more) or "The folder is empty."
 
-    return [read_file, write_file, list_directory]
+    return [read_file, write_file, edit_file, list_directory]
 
 
 def _read(path: Path, given: str, offset: int, limit: int) -> str:
@@ -70,6 +84,33 @@ def _read(path: Path, given: str, offset: int, limit: int) -> str:
             lines.append(f"\n[The file goes on. Read it with offset={offset + len(lines)}.]")
             break
     return "".join(lines) or (f"The file has no line after the first {offset}." if offset else "The file is empty.")
+
+
+def _edit(path: Path, given: str, old: str, new: str, everywhere: bool) -> str:
+    """Every other byte stays as it is, and the new text takes the file's encoding and line ends."""
+    if not path.is_file() or path.stat().st_size > MAX_READ_BYTES:
+        raise ToolError(f"{given} is not a file of at most {MAX_READ_BYTES // 2**20} MB")
+    data = path.read_bytes()
+    wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2])
+    for encoding in [wide] if wide else ["utf-8", "cp1252", "latin-1"]:
+        with contextlib.suppress(UnicodeError):
+            text = data.decode(encoding)
+            break
+    else:
+        raise ToolError(f"{given} is not a text file")
+    if "\r\n" in text and (old not in text or "\n" not in old):  # `read_file` shows every line end as \n
+        old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+    count = text.count(old) if old else 0
+    if count == 0 or (count > 1 and not everywhere):
+        remedy = (
+            "give more of the text around it, or set replace_all" if count else "read the file, and copy it exactly"
+        )
+        raise ToolError(f"old_text occurs {count} times in {given}, which is unchanged; {remedy}")
+    try:
+        write_atomically(path, text.replace(old, new).encode(encoding))
+    except UnicodeError:
+        raise ToolError(f"{given} is in {encoding}, which cannot hold new_text; write_file saves it as UTF-8") from None
+    return f"Replaced {count} {'place' if count == 1 else 'places'} in {given}."
 
 
 def _lines(path: Path, given: str) -> Iterator[str]:

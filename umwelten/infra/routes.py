@@ -1,0 +1,31 @@
+"""How a URL is reached from this machine."""
+
+import functools
+import ipaddress
+import ssl
+import urllib.request
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback or ipaddress.ip_address(host).is_unspecified
+    except ValueError:
+        return host == "localhost"
+
+
+def route_to(url: str) -> dict[str, Any]:
+    """aiohttp's options for the system's certificates and proxy. A proxy is never used for this machine."""
+    parts = urlsplit(url)
+    direct = is_loopback(url) or urllib.request.proxy_bypass(parts.hostname or "")
+    proxy = None if direct else urllib.request.getproxies().get(parts.scheme)
+    return {"proxy": proxy, "ssl": _certificates() if parts.scheme == "https" else True}
+
+
+@functools.cache
+def _certificates() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
