@@ -88,7 +88,7 @@ async def test_a_decision_covers_one_call_and_not_its_siblings_or_its_repetition
     await task.deny(again)
 
     assert (await task.result()).content.startswith(
-        "paid 1 | Error: This call was not run: a person was asked, and did not approve it. Too much."
+        "paid 1 | Error: This call was not run: it needs a person's yes, and they did not approve it. Too much."
     )
     assert paid == [1]
 
@@ -256,3 +256,13 @@ async def test_a_tools_conversation_asks_the_callers_callback_and_a_yes_in_words
 async def test_nobody_is_asked_about_a_call_that_there_is_no_budget_for(talk):
     with pytest.raises(BudgetExceeded):
         await talk(pay(1), budget=Budget(steps=1)).chat("Go.")
+
+
+async def test_a_turn_that_was_only_sent_has_no_callback_to_wait_for(talk, paid):
+    queued = threading.Event()
+    chat = talk(lambda _: until(queued.is_set) and pay(1), "First.", "Second.", on_approval=lambda _: True)
+    await chat.send("Go.")
+    second = await chat.send("Never mind.")
+    queued.set()
+
+    assert ((await second.result()).content, paid) == ("Second.", [])

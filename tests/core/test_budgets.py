@@ -190,14 +190,12 @@ async def test_a_long_reply_is_capped_even_if_the_models_own_limit_is_unknown():
     assert model.requests[0].body["max_tokens"] == 19_999
 
 
-async def test_a_message_that_was_too_large_does_not_block_the_session_and_can_be_tried_again():
-    model = ScriptedModel(lambda request: str(len(request.messages[0]["content"])))
-    chat = Interaction(model, budget=Budget(tokens=2000))
+async def test_a_message_that_was_too_large_is_left_out_only_of_later_turns_that_it_would_fail(either_store):
+    chat = Interaction(ScriptedModel(lambda request: request.messages[0]["content"]), budget=Budget(tokens=2000))
+    chat.add_message(role="user", content="x" * 10_000)
     with pytest.raises(BudgetExceeded):
-        await chat.chat("x" * 10_000)
+        await chat.chat("Sum that up.")
 
-    assert (await (await chat.fork()).generate_text(budget=Budget(tokens=9000))).content == "10000"
-    await chat.chat("Hi.")
-
-    assert "too large for the budget" in model.requests[1].messages[0]["content"]
-    assert len(chat.get_messages()[0].content) == 10_000
+    for _ in range(2):
+        assert "too large for the budget" in (await chat.chat("Hi.")).content
+    assert (await chat.chat("And now?", budget=Budget(tokens=9000))).content == "x" * 10_000

@@ -133,6 +133,9 @@ async def test_what_is_no_schema_is_refused(schema, cause):
         (City, [f"As [1] says:\n{LYON}"], City.model_validate_json(LYON)),
         (list[int], ["As in [1], it is [2, 3]", "[2, 3]"], [2, 3]),
         (list[int], ['{"primes": [2, 3], "more": [5', "[2, 3, 5]"], [2, 3, 5]),
+        (list[int], ["The list [1] is: [4, 5, 6", "[4]"], [4]),
+        (dict[str, int], ['{name: "}", "child": {"n": 1}}', '{"n": 2}'], {"n": 2}),
+        (dict[str, int], ['Use {"n": <int>}. So: {"n": 5}. See ["Sums" p. 3].'], {"n": 5}),
         (Literal["yes", "no"], ["yes\n"], "yes"),
     ],
 )

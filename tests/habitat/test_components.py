@@ -68,7 +68,7 @@ PACKAGE = """
 
     def fail(context, view, config):
         view.get(HABITAT_TOOLS).add(context, add_sign)
-        1 / 0
+        raise SystemExit("set a key")
 
     greeting = Component(add_greeting, [HABITAT_TOOLS, HABITAT_SKILLS, SIGN])
     sign = Component(add_sign)
@@ -79,8 +79,12 @@ PACKAGE = """
 @pytest.mark.parametrize(
     ("components", "answer", "told"),
     [
-        ({"a-greeting": {"word": "Hej"}}, "Hej!", "The Component broken failed: ZeroDivisionError"),
-        ({"sign": False, "broken": False}, "no tool named", "The Component a-greeting waits for sign"),
+        ({"a-greeting": {"word": "Hej"}}, "Hej!", "The Component broken (manners:broken) failed: SubstrateError"),
+        (
+            {"sign": False, "broken": False},
+            "no tool named",
+            "The Component a-greeting (manners:greeting) waits for sign",
+        ),
     ],
 )
 def test_an_installed_package_adds_components_through_an_entry_point(machine, components, answer, told):

@@ -61,7 +61,7 @@ async def test_frozen_segments_are_kept_and_their_summary_is_what_is_sent(engine
     assert (live.read_text().split("\n")[0], live.read_text().count("\n")) == (marker, 4)
 
 
-@pytest.mark.parametrize("saved", [lambda text: text, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+@pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-16")])
 async def test_a_line_that_cannot_be_read_costs_only_itself(engine, tmp_path, caplog, saved):
     lines = [OLD[0], "not json", '{"type": "user"}', "", OLD[1], line(5, "user", "lone \ud800"), OLD[3][:35]]
     write(tmp_path / "sessions/s/transcript.jsonl", saved("\n".join(lines)))
@@ -72,13 +72,16 @@ async def test_a_line_that_cannot_be_read_costs_only_itself(engine, tmp_path, ca
     assert_valid(model.requests[0].messages)
     assert [each.content for each in chat.get_messages()] == ["Read both.", "Reading.", "lone \ufffd", "Go on.", "Hi."]
     assert "3 of its lines cannot be read, the first at line 2" in caplog.text
-    assert (tmp_path / "sessions/s/transcript.torn.txt").read_text() == OLD[3][:35]
+    assert (tmp_path / "sessions/s/transcript.jsonl.original").read_bytes() == saved("\n".join(lines))
+    assert len([json.loads(each) for each in (tmp_path / "sessions/s/transcript.jsonl").read_text().split("\n")]) == 5
 
 
 async def test_the_context_is_the_persona_agent_md_and_the_memory_files_with_the_end_of_the_journal(engine, tmp_path):
     listed = {"enabled": True, "files": ["journal.md", "facts.md", "absent.md"], "journalFile": "journal.md"}
     files = {"config.json": json.dumps({"memoryFiles": listed}), "STIMULUS.md": "Persona", "AGENT.md": "Notes\r\n"}
-    for name, text in (files | {"facts.md": "Facts", "journal.md": "\n".join(map(str, range(30)))}).items():
+    for name, text in (
+        files | {"facts.md": "Facts", "journal.md": "old\n" * 3_000_000 + "\n".join(map(str, range(30)))}
+    ).items():
         write(tmp_path / name, text)
 
     chat, _ = await open_chat(tmp_path, [])

@@ -147,3 +147,35 @@ async def test_an_edit_is_confined_like_a_write(use, tmp_path):
     )
 
     assert "never touch" in results[0] and "gets loaded" in results[1]
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a\r\nfoo\r\nb", "\nfoo", "", b"a\r\nb"),
+        (b"a\rb\r", "a\nb", "a\n\\1", b"a\r\\1\r"),
+        ("café x".encode() + b"\x92", "café x", "thé", "thé".encode() + b"\x92"),
+        (b"}\n}\n}\n", "}\n}", "", None),
+        (b"x\ny\r\nx\r\ny", "x\ny", "", None),
+        (b"a\0b", "a", "c", None),
+    ],
+)
+async def test_an_edit_changes_just_what_it_names_or_nothing(use, tmp_path, before, old, new, after):
+    write(tmp_path / "a", before)
+
+    [result] = await use(Call("edit_file", {"path": "a", "old_text": old, "new_text": new}))
+
+    assert ((tmp_path / "a").read_bytes(), result.startswith("Error")) == (after or before, after is None)
+
+
+async def test_a_redirect_keeps_its_method_its_signed_link_and_cookies_and_loose_html_reads_well(use, site):
+    url, answers, received = site
+    signed = "/new?sig=a%2Fb%3A&x=%40"
+    answers["/old"] = Response(status=301, headers={"location": signed, "set-cookie": "seen=1"})
+    html = '<base href="/docs/"><ul><li>one<li><a href="two">two</a></ul>' + "<p>x" * 500
+    answers[signed] = Response(html.encode(), headers={"content-type": "text/html"})
+
+    [page] = await use(Call("markify", {"url": f"{url}/old", "method": "PUT"}))
+
+    assert page.startswith(f"* one\n* [two]({url}/docs/two)\n\nx\n\nx")
+    assert (received[1].method, received[1].headers["cookie"]) == ("PUT", "seen=1")

@@ -176,3 +176,14 @@ def test_it_imports_only_the_standard_library():
         name.partition(".")[0] for name in imported if not name.startswith("umwelten.substrate")
     } <= sys.stdlib_module_names
     assert "asyncio" in imported
+
+
+async def test_a_config_that_is_changed_in_place_counts_for_the_caller_and_not_for_the_component():
+    loader, seen, config = Loader(Context()), [], {"n": 1}
+    entries = [Entry("a", Component(lambda _, __, given: seen.append(given.pop("n"))), config=config)]
+
+    for number in (1, 1, 2):
+        config["n"] = number
+        await loader.apply(entries)
+
+    assert seen == [1, 2]

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from umwelten.core.messages import Attachment, Message, ToolCall
@@ -55,7 +55,9 @@ class Context:
     """Whether some message was capped, so that the model needs the `read_more` tool."""
 
 
-def prepare(history: Sequence[Message], model: str, caps: Caps, first: int = 0) -> Context:
+def prepare(
+    history: Sequence[Message], model: str, caps: Caps, first: int = 0, left_out: Collection[int] = ()
+) -> Context:
     """The user speaks first and last, each call is followed by its result, ids are unique, long texts are capped.
 
     What a message becomes depends only on those before it, so until the next compaction each request
@@ -68,12 +70,11 @@ def prepare(history: Sequence[Message], model: str, caps: Caps, first: int = 0) 
         system.append(compacted.content)
         first = max(first, compacted.compaction.start)
     withheld = {position for note in notes if note.model == model for position in note.withheld}
-    too_large = {position for note in notes if note.model is None for position in note.withheld}
     sent: list[Message] = []
     used_ids: set[str] = set()
     shortened = lone_files = False
     for position in _positions(history, first):
-        message = TOO_LARGE if position in too_large and history[position].role == "user" else history[position]
+        message = TOO_LARGE if position in left_out else history[position]
         if message.role == "user" and (message.attachments or message.content.strip()):
             is_only_files = not message.content
             if message.attachments:

@@ -165,8 +165,8 @@ class Interaction:
         )
 
     async def send(self, message: str | None = None, **options: Unpack[TurnOptions]) -> TaskHandle:
-        """Store a message and start its Task without waiting for the answer."""
-        return await self._send(message, options, self._output)
+        """Store a message and start its Task without waiting for the answer. Approvals are for the handle to decide."""
+        return await self._send(message, options, self._output, is_attended=False)
 
     async def resume(self) -> list[TaskHandle]:
         """Go on with this session's unfinished Tasks, oldest first. `chat` does so too, before its own."""

@@ -64,10 +64,7 @@ class Message(Frozen):
     """The size of the conversation up to the end of this reply, as the provider counted it."""
     compaction: Compaction | None = None
     withheld: tuple[int, ...] = ()
-    """The positions of messages whose images and PDFs `model` refused, and is not sent again.
-
-    Without a model: of messages that were too large for a budget, and that no model is sent.
-    """
+    """The positions of messages whose images and PDFs `model` refused, and is not sent again."""
 
 
 def well_formed(text: str) -> str:

@@ -16,6 +16,7 @@ from umwelten.infra.errors import InputError, list_problems, one_line
 REPAIRS = 2
 
 _FENCED = re.compile(r"^ *```(?:json)?\s*\n(.*?)^ *```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*+"|[][{}]')
 _OPENING = re.compile(r"[\[{]")
 
 
@@ -95,14 +96,25 @@ def _json_in(reply: str, wants_string: bool) -> list[str]:
                 read_to = json.JSONDecoder().raw_decode(reply, opening.start())[1]
                 found.append(reply[opening.start() : read_to])
             except json.JSONDecodeError as error:
-                problem, read_to = f"it is not valid JSON ({error})", error.pos
-                if error.pos - opening.start() > 8:  # a broken answer, whose parts must not be taken for the whole
+                # No part of something broken may be taken for the whole.
+                problem, read_to = f"it is not valid JSON ({error})", _closing(reply, opening.start())
+                if not read_to:
                     raise Misfit(problem) from None
             except (RecursionError, ValueError):
                 raise Misfit("its JSON is too deep or its numbers too long") from None
     if not found:
         raise Misfit(problem)
     return found
+
+
+def _closing(reply: str, start: int) -> int:
+    """The position after the bracket that closes the one at `start`, or 0 if none does."""
+    depth = 0
+    for mark in _STRING_OR_BRACKET.finditer(reply, start):
+        depth += (mark[0] in "[{") - (mark[0] in "]}")
+        if depth == 0:
+            return mark.end()
+    return 0
 
 
 def _is_json(text: str) -> bool:

@@ -86,6 +86,8 @@ class Course(Frozen):
     overflows: int = 0
     dropped: tuple[str, ...] = ()
     """Fields of the request that it refused."""
+    left_out: tuple[int, ...] = ()
+    """The positions of messages that were too large for an earlier budget, and are for this one."""
     compact_until: int = 0
     repairs: int = 0
     skills: tuple[str, ...] = ()

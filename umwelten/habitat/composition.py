@@ -53,7 +53,7 @@ class Composition:
             skills = self._skills_found(config)
             entries = [*self._tool_entries(config), *_package_entries(config)]
             # A broken skill is left out, since its last version may lack a restriction that was being added.
-            entries.append(Entry("skills", _SKILLS, config=[each for each in skills if isinstance(each, Skill)]))
+            entries.append(Entry("of skills", _SKILLS, config=[each for each in skills if isinstance(each, Skill)]))
             offering = _loop().submit(self._apply(entries)).result()
             problems = [*offering.problems, *_unmatched(config, offering.tools)]
             for problem in problems:
@@ -95,7 +95,7 @@ class Composition:
     def _tool_entries(self, config: HabitatConfig) -> Iterator[Entry]:
         for name in TOOL_SETS:
             if config.enabled_tool_sets is None or name in config.enabled_tool_sets:
-                yield Entry(f"tool set {name}", _TOOL_SET, config=(name, self._directory))
+                yield Entry(f"of the tool set {name}", _TOOL_SET, config=(name, self._directory))
         root = self._directory.root
         places = {PROJECT: root / config.project_dir} if config.git_url else {}
         for rank, place in (places | {OWN: root}).items() if config.load_work_dir_tools else ():
@@ -148,7 +148,9 @@ async def _import(url: str) -> Component:
 def _package_entries(config: HabitatConfig) -> Iterator[Entry]:
     for name, url in _installed().items():
         given = config.components.get(name, True)
-        yield Entry(name, url=url, config={} if isinstance(given, bool) else given, disabled=given is False)
+        yield Entry(
+            f"{name} ({url})", url=url, config={} if isinstance(given, bool) else given, disabled=given is False
+        )
 
 
 @functools.cache
@@ -176,6 +178,8 @@ def _unmatched(config: HabitatConfig, tools: Mapping[str, AnyTool]) -> Iterator[
     # The rule for bash also governs writing code.
     for name in sorted(config.approvals.keys() - tools.keys() - {"bash"}):
         yield f'approvals in config.json names "{name}", and there is no such tool'
+    for name in sorted(config.components.keys() - _installed().keys()):
+        yield f'components in config.json names "{name}", which is not installed'
     if unknown := [name for name in config.enabled_tool_sets or () if name not in TOOL_SETS]:
         yield f"enabledToolSets in config.json names {', '.join(unknown)}; the sets are {', '.join(TOOL_SETS)}"
 

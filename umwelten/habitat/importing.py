@@ -1,4 +1,4 @@
-"""Taking a session that exists only as transcripts into the store. Its files are read, and left as they are."""
+"""Taking a session that exists only as transcripts into the store. Nothing in its files is lost."""
 
 import json
 import logging
@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 from umwelten.core.messages import Compaction, Message, ToolCall, well_formed
 from umwelten.core.store import history, sessions
 from umwelten.core.store.rows import MESSAGES, SESSIONS
-from umwelten.habitat.transcripts import IMPORTED
+from umwelten.habitat.transcripts import IMPORTED, copy_session
 from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import decode_text, file_name_for, write_atomically
@@ -37,25 +37,35 @@ def import_session(database: Database, folder_of_sessions: Path, session_id: str
         if SESSIONS.find(tx, session_id):
             return
     rows: list[dict[str, Any]] = []
+    live = folder / "transcript.jsonl"
     try:
-        for file in files:
-            _read(file, rows)
+        is_sound = {file: _read(file, rows) for file in files}.get(live, True)
+        if not is_sound:  # it cannot be appended to as it is
+            write_atomically(folder / "transcript.jsonl.original", live.read_bytes(), replace=False)
+        with database.transaction("write") as tx:
+            is_ours = _insert(tx, session_id, channel, rows)
+        if is_ours and not is_sound:
+            live.unlink(missing_ok=True)
+            copy_session(database, folder_of_sessions, session_id)
     except OSError as error:  # going on without it would begin the session anew for good
         raise ConfigError(f"Session {session_id} cannot be imported from {folder}: {error.strerror}") from None
-    with database.transaction("write") as tx:
-        _insert(tx, session_id, channel, rows)
 
 
-def _insert(tx: Connection, session_id: str, channel: str, rows: list[dict[str, Any]]) -> None:
+def _insert(tx: Connection, session_id: str, channel: str, rows: list[dict[str, Any]]) -> bool:
     sessions.open_and_lock(tx, session_id, channel)
-    if rows and not history.length(tx, session_id):  # or another process was quicker
+    if history.length(tx, session_id):  # another process was quicker
+        return False
+    if rows:
         common = {"session_id": session_id, "task_id": IMPORTED}
         MESSAGES.insert(tx, *(row | common | {"position": position} for position, row in enumerate(rows)))
         SESSIONS.update(tx, session_id, created_at=rows[0]["created_at"])
+    return True
 
 
-def _read(file: Path, rows: list[dict[str, Any]]) -> None:
-    lines, unread = decode_text(file.read_bytes()).rstrip().split("\n"), []
+def _read(file: Path, rows: list[dict[str, Any]]) -> bool:
+    """False if it has lines that cannot be read, or is not plain UTF-8."""
+    data = file.read_bytes()
+    lines, unread = decode_text(data).rstrip().split("\n"), []
     for number, line in enumerate(lines, 1):
         try:
             entry = json.loads(well_formed(json.dumps(json.loads(line), ensure_ascii=False))) if line.strip() else {}
@@ -74,8 +84,7 @@ def _read(file: Path, rows: list[dict[str, Any]]) -> None:
             len(unread),
             unread[0],
         )
-    if unread[-1:] == [len(lines)] and file.name == "transcript.jsonl":  # the next message that is appended replaces it
-        write_atomically(file.with_name("transcript.torn.txt"), lines[-1])
+    return not unread and decode_text(data).encode() == data.replace(b"\r\n", b"\n")
 
 
 def _messages(entry: dict[str, Any], position: int) -> Iterator[Message]:

@@ -68,6 +68,6 @@ def load_stimulus(
 def _memories(files: Sequence[Path]) -> Iterator[str]:
     """Of several, the last is a journal, which only grows."""
     for path in files:
-        if path.is_file() and (text := read_config_text(path).strip()):
-            is_journal = len(files) > 1 and path == files[-1]
+        is_journal = len(files) > 1 and path == files[-1]
+        if path.is_file() and (text := read_config_text(path, tail=is_journal).strip()):
             yield "\n".join([f"## {path.name}", *(text.split("\n")[-JOURNAL_LINES:] if is_journal else [text])])

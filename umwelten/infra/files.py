@@ -39,12 +39,17 @@ def decode_text(data: bytes) -> str:
 _WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 
 
-def read_config_text(path: Path) -> str:
-    """The text of a file that configures something."""
+def read_config_text(path: Path, *, tail: bool = False) -> str:
+    """The text of a file that configures something. With `tail`, one that is too large gives its end."""
     try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
+        if (size := path.stat().st_size) <= MAX_CONFIG_BYTES:
+            return decode_text(path.read_bytes())
+        if not tail:
             raise ConfigError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES // 2**20} MB")
-        return decode_text(path.read_bytes())
+        with path.open("rb") as file:
+            start = file.read(4)  # with any byte-order mark
+            file.seek((size - MAX_CONFIG_BYTES // 8) // 4 * 4)
+            return decode_text(start + file.read()).partition("\n")[2]
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import ipaddress
+import re
 import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from urllib.parse import urljoin
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
@@ -43,21 +45,31 @@ async def fetch(
     """`allowed` names the private places that may be reached: `host`, `host:port` or a network such as `10.0.0.0/8`."""
     try:
         async with asyncio.timeout(SECONDS):
-            url = URL(given.strip())
+            url, cookies = _as_written(given), aiohttp.CookieJar(unsafe=True)
             for _ in range(MAX_REDIRECTS + 1):
-                page, location = await _request(url, allowed, method, headers or {}, body)
+                page, location = await _request(url, allowed, method, headers or {}, body, cookies)
                 if location is None:
                     return page
-                url = url.join(URL(location))
+                url = _as_written(urljoin(str(url), location))
                 if not url.absolute or url.origin() != page.url.origin():
                     headers = None  # they may hold a key that was meant for the first host
-                if page.status < 307 and method != "HEAD":
+                if (page.status == 303 and method != "HEAD") or (page.status < 303 and method == "POST"):
                     method, body = "GET", None
     except TimeoutError:
         raise FetchError(f"{one_line(given, 200)} gave no whole answer in {SECONDS} seconds") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise FetchError(f"{one_line(given, 200)} could not be fetched: {one_line(error, 200)}") from None
     raise FetchError(f"{one_line(given, 200)} redirects more than {MAX_REDIRECTS} times")
+
+
+def _as_written(text: str) -> URL:
+    """A signed link breaks if its escapes are tidied, so a path and query that need none added stay as they are."""
+    url, written = URL(text.strip()), URL(text.strip(), encoded=True)
+    if not (url.absolute and re.fullmatch(r"[!-~]*", written.raw_path_qs)):
+        return url
+    return URL(
+        f"{str(url.with_path('').with_query(None).with_fragment(None)).rstrip('/')}{written.raw_path_qs}", encoded=True
+    )
 
 
 def is_public(address: str) -> bool:
@@ -69,7 +81,12 @@ def is_public(address: str) -> bool:
 
 
 async def _request(
-    url: URL, allowed: Sequence[str], method: str, headers: Mapping[str, str], body: str | None
+    url: URL,
+    allowed: Sequence[str],
+    method: str,
+    headers: Mapping[str, str],
+    body: str | None,
+    cookies: aiohttp.CookieJar,
 ) -> tuple[Page, str | None]:
     if url.scheme not in ("http", "https") or not url.raw_host:
         raise FetchError(f"{one_line(url, 200)} is not an http or https URL")
@@ -84,7 +101,7 @@ async def _request(
         raise FetchError(f"{url.host} is a private address, which is fetched only if allowedHosts names it")
     connector = aiohttp.TCPConnector(resolver=None if route["proxy"] else _Pinned(addresses))
     async with (
-        aiohttp.ClientSession(connector=connector, headers={"user-agent": "umwelten"}) as session,
+        aiohttp.ClientSession(connector=connector, cookie_jar=cookies, headers={"user-agent": "umwelten"}) as session,
         session.request(method, url, headers=headers, data=body, allow_redirects=False, **route) as response,
     ):
         location = response.headers.get("location") if response.status in (301, 302, 303, 307, 308) else None

@@ -117,9 +117,9 @@ class Fiber:
             inverse = await outcome_of(self._component.apply(context, View(bindings), self._config))
             context.effect(lambda: inverse)
             await context.settle()
-        except (Exception, asyncio.CancelledError) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
             await self._deactivate()
-            self.state, self.error = "failed", error if isinstance(error, Exception) else SubstrateError("canceled")
+            self.state, self.error = "failed", error if isinstance(error, Exception) else SubstrateError(repr(error))
             if isinstance(error, asyncio.CancelledError) and self._moving and self._moving.cancelling():
                 raise
         else:

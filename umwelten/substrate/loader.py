@@ -93,7 +93,7 @@ class Loader:
             known = self._slots.get(entry.id)
             if known is None or known.wanted != entry:
                 slot = self._slots[entry.id] = known or _Slot(entry, EntryStatus(entry.id, None, False, 0))
-                slot.wanted = entry
+                slot.wanted = replace(entry, config=_copied(entry.config))
                 await self._swap(slot)
         self._slots = {entry_id: self._slots[entry_id] for entry_id in wanted}
 
@@ -107,8 +107,10 @@ class Loader:
             component = entry.component or await outcome_of(self._importer(str(entry.url)))
             if not isinstance(component, Component):
                 raise SubstrateError(f"{entry.url} is not a Component")
-        except Exception as error:
-            slot.status = replace(slot.status, error=error)
+        except (Exception, SystemExit) as error:
+            slot.status = replace(
+                slot.status, error=error if isinstance(error, Exception) else SubstrateError(repr(error))
+            )
             return None
         worked = before and slot.status.fiber and slot.status.fiber.state != "failed"
         await self._retire(slot)
@@ -120,7 +122,7 @@ class Loader:
         return None
 
     async def _mount(self, slot: _Slot, component: Component, config: Any) -> Exception | None:
-        fiber = mount(self._context, component, config)
+        fiber = mount(self._context, component, _copied(config))
         slot.mounted, slot.status = (component, config), replace(slot.status, fiber=fiber)
         await fiber.settled()
         return fiber.error if fiber.state == "failed" else None
@@ -130,3 +132,10 @@ class Loader:
             with contextlib.suppress(ExceptionGroup):  # every other inverse has run, and the Fiber keeps the error
                 await fiber.unmount()
         slot.mounted, slot.status = None, replace(slot.status, fiber=None)
+
+
+def _copied(config: Any) -> Any:
+    """Of its dicts and lists, so that a change made in place is neither missed nor taken for a new version."""
+    if type(config) is dict:
+        return {key: _copied(value) for key, value in config.items()}
+    return list(map(_copied, config)) if type(config) is list else config

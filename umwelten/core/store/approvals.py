@@ -12,7 +12,7 @@ from umwelten.core.store.rows import STEPS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.core.task import Approval, Envelope
 
-DENIED = "This call was not run: a person was asked, and did not approve it."
+DENIED = "This call was not run: it needs a person's yes, and they did not approve it."
 WENT_ON = "They sent another message instead."
 
 _PARKED = select(TASKS.c.id, TASKS.c.user_id, TASKS.c.spec).where(

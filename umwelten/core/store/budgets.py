@@ -9,7 +9,7 @@ from umwelten.core.models.prices import Price
 from umwelten.core.response import MICRO_DOLLARS
 from umwelten.core.spec import Limit
 from umwelten.core.store import owners
-from umwelten.core.store.rows import BUDGET_MEMBERS, STEPS
+from umwelten.core.store.rows import BUDGET_MEMBERS, MESSAGES, STEPS, TASKS
 from umwelten.core.store.tables import TaskRow
 from umwelten.infra.database import is_postgresql
 
@@ -62,6 +62,13 @@ def refusal_of_tool(tx: Connection, task: TaskRow) -> str | None:
     """A tool is not run once there is nothing left with which to read its result."""
     room = room_for(tx, task, Need("", 0, Price(0, 1e-9), 1))
     return f"This call was not run. {room.reason}." if room.tokens < 1 else None
+
+
+def refused_prompts(tx: Connection, session_id: str) -> list[int]:
+    """The positions of the session's messages whose Tasks a budget ended before they had used anything."""
+    used = select(STEPS.c.task_id).where(STEPS.c.task_id == TASKS.c.id, STEPS.c.prompt_tokens > 0).exists()
+    refused = select(TASKS.c.id).where(TASKS.c.session_id == session_id, TASKS.c.finish_reason == "budget", ~used)
+    return list(tx.execute(select(MESSAGES.c.position).where(MESSAGES.c.task_id.in_(refused))).scalars())
 
 
 def _rooms(tx: Connection, limit: Limit, need: Need) -> list[Room]:

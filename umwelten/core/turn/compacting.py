@@ -74,7 +74,8 @@ def after_overflow(call: ModelCall, history: Sequence[Message], request: ModelRe
     cut = _cut(call, history, window)
     if call.claim.task.spec.compaction and cut > _start(call, history):
         return Outcome("compact", events=[event], course=course | {"compact_until": cut})
-    capped = context.prepare(history, call.model, call.runner.caps.within(window), call.claim.task.spec.first_message)
+    task, caps = call.claim.task, call.runner.caps.within(window)
+    capped = context.prepare(history, call.model, caps, task.spec.first_message, task.course.left_out)
     if capped.messages != request.messages:
         return Outcome("model", events=[event], course=course)
     raise GiveUp(call.runner.explain(error), "context_overflow")

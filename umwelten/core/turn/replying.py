@@ -1,5 +1,6 @@
 """The step in which the model replies: what it is sent, and what its reply leads to."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from umwelten.core.models.failures import ProviderError
 from umwelten.core.models.runner import ModelRequest
 from umwelten.core.output import Misfit, Output, instruction
 from umwelten.core.skills import restriction
+from umwelten.core.store import budgets
 from umwelten.core.store.turns import End, NextCall, Outcome
 from umwelten.core.tools import AnyTool
 from umwelten.core.turn import compacting, remembering
@@ -37,7 +39,7 @@ async def reply(call: ModelCall) -> Outcome:
     except OverBudget as error:
         if not error.is_about_size or call.claim.step.number > 1:
             raise
-        return _when_nothing_fits(call, history, error)
+        return await _when_nothing_fits(call, history, error)
     except ProviderError as error:
         if call.refused_field(error):
             raise
@@ -55,7 +57,7 @@ async def reply(call: ModelCall) -> Outcome:
 
 async def _request(call: ModelCall, history: Sequence[Message]) -> ModelRequest:
     spec, course = call.claim.task.spec, call.claim.task.course
-    prepared = context.prepare(history, call.model, call.caps, spec.first_message)
+    prepared = context.prepare(history, call.model, call.caps, spec.first_message, course.left_out)
     tools = list(call.equipment.tools.values())
     if prepared.is_shortened:
         tools.append(read_more_tool(call.host, call.caps))
@@ -120,22 +122,17 @@ def _answering(call: ModelCall, message: Message) -> Outcome:
     return Outcome(End("completed", finish_reason), [message], course=changes)
 
 
-def _when_nothing_fits(call: ModelCall, history: Sequence[Message], error: OverBudget) -> Outcome:
-    """An earlier message that was never answered, for its size, would otherwise fail every later turn too."""
-    question = context.question_before(history, len(history)).start
-    answered = max((place for place in range(question) if history[place].role in ("assistant", "tool")), default=-1)
-    known = {place for message in history if message.model is None for place in message.withheld}
-    asked = sum(map(_size_of, history[question:]))
-    earlier = [
-        place
-        for place in range(answered + 1, question)
-        if history[place].role == "user" and place not in known and _size_of(history[place]) > max(asked, LARGE_TOKENS)
-    ]
-    if earlier:
+async def _when_nothing_fits(call: ModelCall, history: Sequence[Message], error: OverBudget) -> Outcome:
+    """A message that a budget has refused before would otherwise fail every later turn too."""
+    refused = set()
+    for last in await call.host.database.read(budgets.refused_prompts, call.claim.task.session_id):
+        # Whatever was added just before it was part of that request.
+        refused |= set(itertools.takewhile(lambda place: history[place].role == "user", range(last, -1, -1)))
+    if large := sorted(place for place in refused if _size_of(history[place]) > LARGE_TOKENS):
         log.warning("An earlier message that is too large for the budget is left out.")
-        return Outcome("model", [Message(role="system", content=context.TOO_LARGE.content, withheld=tuple(earlier))])
-    advice = "; compacting the conversation would make it smaller" if answered >= 0 else ""
-    raise OverBudget(f"{error}{advice}")
+        return Outcome("model", course={"left_out": tuple(large)})
+    has_grown = any(message.role == "assistant" for message in history)
+    raise OverBudget(f"{error}; compacting the conversation would make it smaller" if has_grown else str(error))
 
 
 def _size_of(message: Message) -> float:

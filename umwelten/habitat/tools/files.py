@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import io
 import itertools
+import re
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +25,7 @@ Count = Annotated[int, Field(ge=0)]
 
 # The calls of one reply run at once, and two edits of one file must both hold.
 _editing = threading.Lock()
+_LINE_END = re.compile(r"\r\n|\r(?!\n)|(?<!\r)\n")
 
 
 def file_tools(directory: WorkDirectory) -> list[AnyTool]:
@@ -91,26 +93,31 @@ def _edit(path: Path, given: str, old: str, new: str, everywhere: bool) -> str:
     if not path.is_file() or path.stat().st_size > MAX_READ_BYTES:
         raise ToolError(f"{given} is not a file of at most {MAX_READ_BYTES // 2**20} MB")
     data = path.read_bytes()
-    wide = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2])
-    for encoding in [wide] if wide else ["utf-8", "cp1252", "latin-1"]:
-        with contextlib.suppress(UnicodeError):
-            text = data.decode(encoding)
-            break
-    else:
+    encoding, errors = _encoding_of(data)
+    if "\0" in (text := data.decode(encoding, errors)):
         raise ToolError(f"{given} is not a text file")
-    if "\r\n" in text and (old not in text or "\n" not in old):  # `read_file` shows every line end as \n
-        old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
-    count = text.count(old) if old else 0
+    pattern = f"(?:{_LINE_END.pattern})".join(map(re.escape, _LINE_END.split(old)))  # `read_file` shows them all as \n
+    count = len(re.findall(f"(?={pattern})", text)) if old else 0
     if count == 0 or (count > 1 and not everywhere):
         remedy = (
             "give more of the text around it, or set replace_all" if count else "read the file, and copy it exactly"
         )
         raise ToolError(f"old_text occurs {count} times in {given}, which is unchanged; {remedy}")
+    line_end = found[0] if (found := _LINE_END.search(text)) else "\n"
+    edited, count = re.subn(pattern, lambda _: line_end.join(_LINE_END.split(new)), text)
     try:
-        write_atomically(path, text.replace(old, new).encode(encoding))
+        write_atomically(path, edited.encode(encoding, errors))
     except UnicodeError:
         raise ToolError(f"{given} is in {encoding}, which cannot hold new_text; write_file saves it as UTF-8") from None
     return f"Replaced {count} {'place' if count == 1 else 'places'} in {given}."
+
+
+def _encoding_of(data: bytes) -> tuple[str, str]:
+    """With the way of handling errors under which the bytes come back the same."""
+    if len(data) % 2 == 0 and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16-le" if data.startswith(codecs.BOM_UTF16_LE) else "utf-16-be", "surrogatepass"
+    is_utf_8 = data.isascii() or not data.decode(errors="ignore").isascii()
+    return "utf-8" if is_utf_8 else "cp1252", "surrogateescape"
 
 
 def _lines(path: Path, given: str) -> Iterator[str]:

@@ -81,12 +81,16 @@ def web_tools(
 
 
 def _text(page: Page) -> str | None:
+    from bs4.dammit import EncodingDetector
+
+    charset = page.charset or EncodingDetector.find_declared_encoding(page.data, "html" in page.media_type)
     try:
-        text = page.data.decode(page.charset, "replace") if page.charset else decode_text(page.data)
+        text = page.data.decode(charset, "replace") if charset else decode_text(page.data)
     except (LookupError, ValueError):
         text = decode_text(page.data)
     is_binary = re.match(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)", page.media_type)
-    return None if is_binary or "\0" in text else text
+    is_unlabelled = page.media_type == "application/octet-stream" and text.encode() != page.data.replace(b"\r\n", b"\n")
+    return None if page.data and (is_binary or is_unlabelled or "\0" in text) else text
 
 
 def _saved(page: Page, downloads: str | os.PathLike[str] | None) -> str:
@@ -105,7 +109,9 @@ def _markdown(html: bytes | str, base: str, charset: str | None = None) -> str:
     from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
-    soup = BeautifulSoup(html, "html.parser", from_encoding=charset)
+    soup = BeautifulSoup(html, "lxml", from_encoding=charset)
+    if stated := soup.select_one("base[href]"):
+        base = urljoin(base, str(stated["href"]))
     for hidden in soup(["script", "style", "noscript", "template", "svg"]):
         hidden.decompose()
     for name, attribute in (("a", "href"), ("img", "src")):
@@ -115,7 +121,11 @@ def _markdown(html: bytes | str, base: str, charset: str | None = None) -> str:
             except ValueError:
                 del tag[attribute]
     converter = MarkdownConverter(heading_style="ATX", escape_underscores=False, escape_asterisks=False)
-    return re.sub(r"\n{3,}", "\n\n", converter.convert_soup(soup)).strip()
+    try:
+        text = converter.convert_soup(soup)
+    except RecursionError:
+        text = soup.get_text("\n")
+    return re.sub(r"\n{3,}", "\n\n", text).strip()
 
 
 def _feed(page: Page, limit: int) -> dict[str, object]:
