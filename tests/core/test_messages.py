@@ -186,7 +186,13 @@ def test_the_blocking_form_and_await_both_work_in_a_real_notebook_kernel(machine
 
 def test_ctrl_c_in_the_blocking_form_cancels_the_turn(machine):
     model = machine.model([Reply("word " * 1000, seconds_per_chunk=0.1)])
-    script = machine.python("from umwelten import Interaction; Interaction('vllm:model').chat_sync('Go.')")
+    script = machine.python("""
+        import signal
+        from umwelten import Interaction
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a run in the background starts with it ignored
+        Interaction("vllm:model").chat_sync("Go.")
+    """)
     until(lambda: model.requests)
 
     script.send_signal(signal.SIGINT)

@@ -9,7 +9,7 @@ from tests.support.waiting import eventually, until
 from umwelten import Habitat, Interaction, Stimulus, tool
 from umwelten.core.host import plain_host
 from umwelten.core.store import steps
-from umwelten.core.turn import model_step
+from umwelten.core.turn import replying
 from umwelten.infra.database import DatabaseError
 from umwelten.testing import Call, Reply, ScriptedModel
 
@@ -63,17 +63,17 @@ def test_an_async_tool_whose_loop_ends_is_run_again_if_it_is_safe_and_unknown_if
 
 
 async def test_a_step_that_breaks_after_its_claim_is_not_left_claimed(engine, either_store, monkeypatch):
-    real, owners_left = model_step._request, []
+    real, owners_left = replying._request, []
 
     async def fail_once(*_):
-        monkeypatch.setattr(model_step, "_request", note_the_claim)
+        monkeypatch.setattr(replying, "_request", note_the_claim)
         raise DatabaseError("the connection was lost")
 
-    async def note_the_claim(host, equipment, runner, claim):
-        owners_left.append(claim.step.owner)
-        return await real(host, equipment, runner, claim)
+    async def note_the_claim(call, history):
+        owners_left.append(call.claim.step.owner)
+        return await real(call, history)
 
-    monkeypatch.setattr(model_step, "_request", fail_once)
+    monkeypatch.setattr(replying, "_request", fail_once)
 
     assert (await Interaction(ScriptedModel(["Hi."])).chat("Go.")).content == "Hi."
     assert owners_left == [None], "another worker would have waited for this one for ever"
