@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from umwelten.core.plan import Plan
+from umwelten.core.plan import Child, Plan
 
 LOOK = "look"
 """The name of the only signal."""
@@ -54,6 +54,21 @@ class Spent:
 class ModelResult:
     spent: Spent
     next: Plan
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    is_done: bool
+    """False if a local activity has left the call running."""
+    child: Child | None = None
+
+
+@dataclass(frozen=True)
+class FiringInput:
+    store: str
+    schedule: str
+    due: str | None = None
+    """In ISO 8601. The workflow fills it in."""
 
 
 @dataclass(frozen=True)

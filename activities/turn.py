@@ -15,6 +15,7 @@ from umwelten.activities.contracts import (
     StepInput,
     StopInput,
     TaskInput,
+    ToolResult,
     TurnResult,
 )
 from umwelten.activities.failures import host_of
@@ -22,7 +23,7 @@ from umwelten.activities.heartbeat import heartbeating
 from umwelten.core.host import Host
 from umwelten.core.plan import Plan
 from umwelten.core.response import Spend
-from umwelten.core.store import turns
+from umwelten.core.store import delegation, turns
 from umwelten.core.turn import delivery, model_step, tool_step
 from umwelten.core.turn.head_start import head_start
 from umwelten.infra.temporal_client import RPC_TIMEOUT
@@ -52,11 +53,11 @@ class TurnActivities:
         return ModelResult(_spent(outcome.spend), outcome.plan)
 
     @activity.defn
-    async def call_tool(self, step: StepInput) -> None:
-        await heartbeating(self._call_tool(step))
+    async def call_tool(self, step: StepInput) -> ToolResult:
+        return await heartbeating(self._call_tool(step))
 
     @activity.defn(dynamic=True)
-    async def try_tool(self, arguments: Sequence[RawValue]) -> bool:
+    async def try_tool(self, arguments: Sequence[RawValue]) -> ToolResult:
         """Start a tool, and say whether it finished quickly.
 
         This answers to any name, such as `tool read_file`: the UI's timeline shows a local activity's
@@ -65,9 +66,8 @@ class TurnActivities:
         step = activity.payload_converter().from_payload(arguments[0].payload, StepInput)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(QUICK_TOOL_SECONDS):
-                await self._call_tool(step)
-                return True
-        return False
+                return await self._call_tool(step)
+        return ToolResult(is_done=False)
 
     @activity.defn
     async def stop(self, stop: StopInput) -> None:
@@ -82,11 +82,14 @@ class TurnActivities:
                 await waiter.signal(LOOK, rpc_timeout=RPC_TIMEOUT)
         return TurnResult(delivered.state, delivered.steps, _spent(delivered.spend))
 
-    async def _call_tool(self, step: StepInput) -> None:
+    async def _call_tool(self, step: StepInput) -> ToolResult:
         host, task_id = self._host(step.task), step.task.task_id
         plan = await tool_step.call_tool(host, task_id, step.step)
-        if plan and not plan.tools:
+        if plan is None or not plan.model_step:
+            return ToolResult(True, await host.database.read(delegation.child_of, task_id, step.step))
+        if not plan.tools:
             await head_start(host, task_id, plan)
+        return ToolResult(True)
 
     def _host(self, task: TaskInput) -> Host:
         return host_of(self._hosts, task.store)

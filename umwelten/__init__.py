@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from umwelten.core.blocking import run_sync
     from umwelten.core.budget import Budget
     from umwelten.core.compaction import Segment, Summarise, compaction_strategy
+    from umwelten.core.delegate import Delegate
     from umwelten.core.dialogue.dialogue import Dialogue, Moderator, Participant
     from umwelten.core.dialogue.spec import DialogueEntry, DialogueResult
     from umwelten.core.errors import (
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         ApprovalEvent,
         CompactionEvent,
         Event,
+        ProgressEvent,
         ReasoningEvent,
         RetryEvent,
         StatusEvent,
@@ -59,14 +61,20 @@ if TYPE_CHECKING:
     from umwelten.core.task import Approval, Task
     from umwelten.core.tool_context import ToolContext
     from umwelten.core.tools import Park, Tool, tool
+    from umwelten.habitat.agents.habitat_agent import HabitatAgent, build_agent_stimulus
+    from umwelten.habitat.bridge import Caller, ChannelBridge
+    from umwelten.habitat.config import AgentEntry
     from umwelten.habitat.habitat import Habitat
-    from umwelten.habitat.registry import HABITAT_SKILLS, HABITAT_TOOLS
+    from umwelten.habitat.registry import HABITAT_RUNTIMES, HABITAT_SKILLS, HABITAT_TOOLS
+    from umwelten.habitat.runtimes.runtime import Runtime, RuntimeRequest
     from umwelten.habitat.tools.web import web_tools
     from umwelten.infra.errors import ConfigError, InputError, ServiceError, UmweltenError
 
 __all__ = [
+    "HABITAT_RUNTIMES",
     "HABITAT_SKILLS",
     "HABITAT_TOOLS",
+    "AgentEntry",
     "AnswerEvent",
     "Approval",
     "ApprovalEvent",
@@ -76,15 +84,19 @@ __all__ = [
     "AttachmentRefused",
     "Budget",
     "BudgetExceeded",
+    "Caller",
+    "ChannelBridge",
     "CompactionEvent",
     "ConfigError",
     "ContextOverflow",
     "Cost",
+    "Delegate",
     "Dialogue",
     "DialogueEntry",
     "DialogueResult",
     "Event",
     "Habitat",
+    "HabitatAgent",
     "InputError",
     "Interaction",
     "InvalidObject",
@@ -98,12 +110,15 @@ __all__ = [
     "Park",
     "Participant",
     "Price",
+    "ProgressEvent",
     "ProviderError",
     "ReasoningDetail",
     "ReasoningEvent",
     "ResponseMetadata",
     "ResponseStream",
     "RetryEvent",
+    "Runtime",
+    "RuntimeRequest",
     "Segment",
     "ServiceError",
     "Skill",
@@ -125,6 +140,7 @@ __all__ = [
     "ToolResultEvent",
     "UmweltenError",
     "attachment",
+    "build_agent_stimulus",
     "compaction_strategy",
     "model_runner",
     "run_sync",
@@ -150,12 +166,15 @@ _MODULES = (
     "core.models.prices",
     "core.models.runner",
     "core.models.resolve",
+    "core.delegate",
     "core.dialogue.spec",
     "core.interaction",
     "core.dialogue.dialogue",
+    "habitat.runtimes.runtime",
     "habitat.registry",
     "habitat.tools.web",
-    "habitat.habitat",
+    "habitat.agents.habitat_agent",
+    "habitat.bridge",
 )
 
 if not TYPE_CHECKING:

@@ -12,11 +12,13 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from umwelten.activities.dialogue import DialogueActivities
 from umwelten.activities.failures import FailureFilter
+from umwelten.activities.firing import FiringActivities
 from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
 from umwelten.activities.turn import TurnActivities
 from umwelten.core.host import Host
 from umwelten.infra.errors import one_line
 from umwelten.workflows.dialogue import Dialogue
+from umwelten.workflows.firing import Firing
 from umwelten.workflows.turn import Turn
 
 log = logging.getLogger(__name__)
@@ -27,7 +29,7 @@ ACTIVITY_SLOTS = 1000
 WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 
-WORKFLOWS = [Turn, Dialogue]
+WORKFLOWS = [Turn, Dialogue, Firing]
 
 
 def workflow_runner() -> SandboxedWorkflowRunner:
@@ -50,6 +52,7 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
             turn.stop,
             turn.deliver,
             dialogue.advance,
+            FiringActivities(hosts).fire,
         ],
         workflow_runner=workflow_runner(),
         interceptors=[FailureFilter()],

@@ -23,6 +23,7 @@ from umwelten.infra.temporal_client import RPC_TIMEOUT
 from umwelten.infra.threads import BackgroundLoop, in_thread
 from umwelten.workers.assembly import RunningWorker
 from umwelten.workers.reconciler import LEFTOVER_SECONDS, Reconciler
+from umwelten.workers.schedules import keep_schedules
 from umwelten.workers.starting import start_workflow
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class TemporalEngine:
         self._shared_queues: dict[str, str] = {}
         self._hosts: dict[str, Host] = {}
         self._minding: dict[str, tuple[Reconciler, asyncio.Task[None]]] = {}
+        self._scheduling: dict[str, asyncio.Task[None]] = {}
         self._workers: dict[str, RunningWorker] = {}
         self._client: Client | None = None
         self._address: str | None = None
@@ -97,6 +99,9 @@ class TemporalEngine:
     async def _serve(self, host: Host) -> None:
         await self._mind(host)
         await self._worker_for(host)
+        if host.store.identity not in self._scheduling:
+            keeping = keep_schedules(host, self.queue_for(host), lambda: self._client)
+            self._scheduling[host.store.identity] = asyncio.create_task(keeping)
 
     async def _mind(self, host: Host) -> Reconciler:
         """Look after a host's jobs until it is released."""
@@ -159,6 +164,8 @@ class TemporalEngine:
         for host in hosts:
             if minding := self._minding.pop(host.store.identity, None):
                 minding[1].cancel()
+            if scheduling := self._scheduling.pop(host.store.identity, None):
+                scheduling.cancel()
             host.executions.accepting = host.is_served = False
         await _let_steps_finish(hosts)
         if self._workers:

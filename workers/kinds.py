@@ -59,7 +59,8 @@ class _Turns:
         # A name does not prove that two programs' tools are the same, so a script keeps to its sessions.
         # A parked Task needs no process until somebody has decided.
         is_parked = task.state == "input-required"
-        is_ours = (host.adopts_all or task.session_id in host.offers) and not is_parked
+        sessions = (task.session_id, *(task.spec.origin.sessions if task.spec.origin else ()))
+        is_ours = (host.adopts_all or any(each in host.offers for each in sessions)) and not is_parked
         is_next = task.state == "submitted" and not tasks.ahead_of(tx, task)
         return Standing(task.state in OPEN_STATES, is_ours, "look" if is_next else None, is_parked)
 
@@ -74,7 +75,8 @@ class _Turns:
     async def take_over(self, host: Host, job_id: str) -> None:
         host.equipped.pop(job_id, None)
         await host.equip(job_id)
-        host.adopted.append(job_id)
+        if (await host.database.read(TASKS.get, job_id)).spec.origin is None:
+            host.adopted.append(job_id)
 
 
 class _Dialogues:

@@ -4,15 +4,11 @@ import logging
 
 from sqlalchemy import Connection
 from temporalio.client import Client
-from temporalio.common import (
-    SearchAttributeKey,
-    SearchAttributePair,
-    TypedSearchAttributes,
-    WorkflowIDConflictPolicy,
-)
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from umwelten.activities.contracts import TurnInput
+from umwelten.activities.labels import labels_of
 from umwelten.activities.policies import WORKFLOW_TASK_TIMEOUT
 from umwelten.core.host import Host
 from umwelten.core.store.rows import JOBS
@@ -42,12 +38,7 @@ def _prepare(tx: Connection, store: str, job_id: str) -> tuple[JobRow, Envelope,
 
 
 async def _start(client: Client, store: str, job: JobRow, envelope: Envelope, argument: object, replace: bool) -> None:
-    values = envelope.model_dump() | {"store": store}
-    labels = [
-        SearchAttributePair(SearchAttributeKey.for_keyword(name), values[field])
-        for field, name in SEARCH_ATTRIBUTES.items()
-        if values[field] is not None
-    ]
+    labels = labels_of(store, envelope.model_dump())
     conflict = WorkflowIDConflictPolicy.TERMINATE_EXISTING if replace else WorkflowIDConflictPolicy.USE_EXISTING
 
     async def start(*, labelled: bool) -> None:
@@ -58,7 +49,7 @@ async def _start(client: Client, store: str, job: JobRow, envelope: Envelope, ar
             task_queue=job.queue,
             id_conflict_policy=conflict,
             task_timeout=WORKFLOW_TASK_TIMEOUT,
-            search_attributes=TypedSearchAttributes(labels) if labelled else None,
+            search_attributes=labels if labelled else None,
             request_eager_start=True,
             rpc_timeout=RPC_TIMEOUT,
         )

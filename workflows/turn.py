@@ -13,10 +13,11 @@ from typing import TypeVar
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from umwelten.activities.contracts import LOOK, StepInput, StopInput, TaskInput, TurnInput, TurnResult
+from umwelten.activities.contracts import LOOK, StepInput, StopInput, TaskInput, ToolResult, TurnInput, TurnResult
 from umwelten.activities.policies import QUICK, WATCHED
 from umwelten.activities.turn import TurnActivities as Do
 from umwelten.core.plan import Plan, PlannedTool
+from umwelten.workflows.children import start_child
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ class Turn:
     @workflow.init
     def __init__(self, turn: TurnInput) -> None:
         self._task = TaskInput(turn.store, turn.task_id)
+        self._turn = turn
         self._store_changed = False
 
     @workflow.run
@@ -36,8 +38,9 @@ class Turn:
             while plan.action == "run":
                 if rounds >= turn.rounds_per_run or workflow.info().is_continue_as_new_suggested():
                     workflow.continue_as_new(replace(turn, plan=plan))
-                await asyncio.gather(*map(self._call_tool, plan.tools))
-                plan = await self._when_ready(await self._call_model(plan) if plan.model_step else Plan("wait"))
+                has_results = all(await asyncio.gather(*map(self._call_tool, plan.tools)))
+                is_due = has_results and plan.model_step
+                plan = await self._when_ready(await self._call_model(plan) if is_due else Plan("wait"))
                 rounds += 1
         except (asyncio.CancelledError, FailureError):
             failed = workflow.cancellation_reason() is None
@@ -52,7 +55,7 @@ class Turn:
         self._store_changed = True
 
     async def _when_ready(self, plan: Plan) -> Plan:
-        """Wait for the session's earlier Tasks, or for a person's approval. No activity is running meanwhile."""
+        """Wait for the session's earlier Tasks, sub-agents or a person's approval. No activity is running meanwhile."""
         while plan.action == "wait":
             self._store_changed = False
             plan = await workflow.execute_local_activity_method(Do.admit, self._task, summary="admit", **QUICK)
@@ -65,13 +68,19 @@ class Turn:
         result = await workflow.execute_activity_method(Do.call_model, step, summary=plan.model, **WATCHED)
         return result.next
 
-    async def _call_tool(self, tool: PlannedTool) -> None:
+    async def _call_tool(self, tool: PlannedTool) -> bool:
+        """False if the call has handed its work to a sub-agent."""
         step, label = StepInput(self._task, tool.step), f"tool {tool.name}"
         # A read tool gets a moment as a local activity (`try_tool`), which spares a trip to the server. If it needs
         # longer it keeps running, and the regular activity joins it.
-        if tool.is_read and await workflow.execute_local_activity(label, step, summary=label, **QUICK):
-            return
-        await workflow.execute_activity_method(Do.call_tool, step, summary=label, **WATCHED)
+        result = ToolResult(is_done=False)
+        if tool.is_read:
+            result = await workflow.execute_local_activity(label, step, result_type=ToolResult, summary=label, **QUICK)
+        if not result.is_done:
+            result = await workflow.execute_activity_method(Do.call_tool, step, summary=label, **WATCHED)
+        if result.child:
+            await start_child(self._turn, result.child)
+        return result.child is None
 
     async def _finish(self, stop: StopInput | None) -> TurnResult:
         if stop:

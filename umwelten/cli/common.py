@@ -15,6 +15,7 @@ import typer
 from umwelten.channels.terminal.text import harmless
 from umwelten.core.budget import Budget
 from umwelten.infra.env_file import load_nearest_env_file
+from umwelten.infra.masking import masked
 from umwelten.infra.settings import settings
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ SessionsDir = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Where transcripts go. [default: sessions in the folder]")
 ]
 EnvPrefix = Annotated[str, typer.Option(metavar="NAME", help="Read NAME_WORK_DIR, NAME_MODEL and so on.")]
+# Which tools a caller gets depends on who they are. Scripts that pass this keep working.
+AllTools = Annotated[bool, typer.Option("--all-tools", hidden=True)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ProviderName = Annotated[str | None, typer.Option("--provider", "-p", metavar="NAME", help="Such as ollama.")]
 ModelName = Annotated[str | None, typer.Option("--model", "-m", metavar="NAME", help="The model, or provider:model.")]
@@ -90,7 +93,7 @@ def report_approvals(task: "TaskHandle", approvals: Sequence["Approval"]) -> Non
 
 
 def report(line: str) -> None:
-    print(harmless(line), file=sys.stderr, flush=True)
+    print(harmless(masked(line)), file=sys.stderr, flush=True)
 
 
 class _Notices(logging.Handler):

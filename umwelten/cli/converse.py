@@ -24,9 +24,12 @@ from umwelten.core.models.choice import Wish, settle
 from umwelten.core.models.providers import EMBEDDED
 from umwelten.core.stimulus import Stimulus
 from umwelten.core.store.opening import open_sqlite
-from umwelten.habitat.agents import agent_stimulus
-from umwelten.habitat.habitat import model_choice
+from umwelten.habitat.agents.briefing import agent_stimulus
+from umwelten.habitat.agents.roster import find_agent
 from umwelten.habitat.host import HabitatHost
+from umwelten.habitat.model_choice import model_choice
+from umwelten.habitat.tools.files import file_tools
+from umwelten.habitat.tools.sets import under_rules
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import InputError
 from umwelten.infra.processes import login_name
@@ -118,7 +121,11 @@ def converse(
 
 def _agent(directory: WorkDirectory, given: str) -> tuple[str, str, Stimulus]:
     agent_id, _, model = given.partition(":")
-    stimulus = agent_stimulus(directory, agent_id.strip())
+    config = directory.config()
+    has_files = config.enabled_tool_sets is None or "file-operations" in config.enabled_tool_sets
+    tools = under_rules(file_tools(directory) if has_files else (), config, True).values()
+    reading = [each for each in tools if each.effect == "read" and not each.needs_approval]
+    stimulus = agent_stimulus(directory, find_agent(config, agent_id), reading)
     return str(stimulus.name), model.strip(), stimulus
 
 

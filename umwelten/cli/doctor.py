@@ -19,10 +19,14 @@ from umwelten.core.models.choice import Wish, list_models
 from umwelten.core.models.providers import EMBEDDED, find_provider
 from umwelten.core.models.resolve import runner_for
 from umwelten.core.store import reports, tasks
+from umwelten.habitat.agents.roster import existing_project_of
 from umwelten.habitat.composition import Composition
-from umwelten.habitat.habitat import model_choice
 from umwelten.habitat.host import HabitatHost
+from umwelten.habitat.model_choice import model_choice
 from umwelten.habitat.persona import load_stimulus
+from umwelten.habitat.routing import route_for
+from umwelten.habitat.schedules import read_schedules
+from umwelten.habitat.tools.sandbox import bubblewrap
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra import temporal_client
 from umwelten.infra.errors import ConfigError, ServiceError, UmweltenError
@@ -43,7 +47,7 @@ class Finding:
 
 @commands.command()
 def doctor(work_dir: WorkDir = None, as_json: AsJson = False) -> None:
-    """Check this machine and a Habitat. Downloads nothing and calls no model; exits with 1 if something is wrong."""
+    """Check this machine and a Habitat. It calls no model, and exits with 1 if something is wrong."""
     logging.disable(logging.WARNING)  # each problem is reported once, below
     directory = WorkDirectory.locate(work_dir, None, "HABITAT", DEFAULT_WORK_DIR)
     checks = {
@@ -51,6 +55,7 @@ def doctor(work_dir: WorkDir = None, as_json: AsJson = False) -> None:
         "temporal": _temporal,
         "habitat": _habitat,
         "tools": _tools,
+        "bash": _bash,
         "store": _store,
         "model": _model,
     }
@@ -96,7 +101,26 @@ async def _habitat(directory: WorkDirectory) -> str:
         return f"{directory.root} is created on first use"
     load_stimulus(directory, [])
     directory.environ()
+    route_for(directory, "discord:0")  # which reads both routing files
+    config = directory.config()
+    problems = read_schedules(directory).problems
+    missing = [each.name for each in config.required_secrets if each.required and not directory.secret(each.name)]
+    problems += [f"the secret {name} is required and not set" for name in missing]
+    for agent in config.agents:
+        try:
+            if agent.kind == "repo":
+                existing_project_of(directory, agent)
+        except ConfigError as error:
+            problems.append(str(error))
+    if problems:
+        raise ConfigError("; ".join(problems))
     return str(directory.root)
+
+
+async def _bash(directory: WorkDirectory) -> str:
+    if not directory.config().sandbox.enabled:
+        return "not confined, as config.json says"
+    return "confined by bubblewrap" if bubblewrap() else "not confined, for bubblewrap is missing or does not work here"
 
 
 async def _tools(directory: WorkDirectory) -> str:
@@ -105,7 +129,9 @@ async def _tools(directory: WorkDirectory) -> str:
     composition.close()
     if found.problems:
         raise ConfigError("; ".join(found.problems))
-    return ", ".join([*found.tools, *(f"the skill {skill.name}" for skill in found.skills)]) or "none"
+    added = [name for name, tool in found.tools.items() if not tool._is_built_in]
+    skills = [f"the skill {skill.name}" for skill in found.skills]
+    return ", ".join([f"{len(found.tools) - len(added)} built in", *added, *skills])
 
 
 async def _store(directory: WorkDirectory) -> str:

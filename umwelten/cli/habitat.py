@@ -1,64 +1,161 @@
-"""`umwelten habitat`."""
+"""`umwelten habitat`: talking to a Habitat, and the way to its other commands."""
 
-from typing import Annotated
+import importlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from umwelten.channels.terminal.one_shot import one_shot
-from umwelten.channels.terminal.repl import Repl
+from umwelten.channels.terminal.repl import Command, Repl
 from umwelten.cli import common
+from umwelten.core.budget import Budget
 from umwelten.core.interaction import Interaction
 from umwelten.core.messages import checked_text
 from umwelten.core.submission import merged
-from umwelten.habitat.habitat import Habitat
+from umwelten.core.task import checked_id
+from umwelten.habitat.bridge import COMMANDS, Caller, ChannelBridge
+from umwelten.habitat.habitat import Habitat, new_session_id
+from umwelten.habitat.routing import TERMINAL, Route
+from umwelten.habitat.schedules import read_schedules
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.processes import login_name
+from umwelten.infra.threads import in_thread
+
+# A subcommand's module, and its line in the help.
+SUBCOMMANDS = {
+    "local": ("habitat_local", "Talk to the sub-agent of the current folder, adding it on first use."),
+    "here": ("habitat_local", "The same."),
+    "secrets": ("habitat_secrets", "List, set and remove secrets."),
+    "schedules": ("habitat_schedules", "List the schedules, with their next and last runs."),
+}
+
+Prompt = Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]", help="Leave it out for a REPL.")]
+RuntimeName = Annotated[str | None, typer.Option(metavar="NAME", help="Have claude-sdk, pi or another answer.")]
+SkipOnboard = Annotated[bool, typer.Option("--skip-onboard", help="Add no config.json or STIMULUS.md.")]
 
 commands = common.command_group()
 
 
-@commands.command()
+class _WithSubcommands(TyperCommand):
+    """The first word that is no option names a subcommand, or else begins the prompt."""
+
+    def make_context(self, info_name: str | None, args: list[str], parent: Any = None, **extra: Any) -> Any:
+        takes_value = {name for each in self.params if not getattr(each, "is_flag", True) for name in each.opts}
+        position = 0
+        while position < len(args) and args[position].startswith("-") and args[position] != "--":
+            position += 2 if args[position] in takes_value else 1
+        if position >= len(args) or (name := args[position]) not in SUBCOMMANDS:
+            return super().make_context(info_name, args, parent, **extra)
+        module = importlib.import_module(f"umwelten.cli.{SUBCOMMANDS[name][0]}")
+        command: Any = typer.main.get_group(module.commands).commands[name]
+        before, after = args[:position], args[position + 1 :]
+        if after and after[0] in getattr(command, "commands", ()):  # a group's options belong to its commands
+            before, after = [after[0], *before], after[1:]
+        return command.make_context(f"{info_name} {name}", [*before, *after], parent, **extra)
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One use of a Habitat from a terminal."""
+
+    habitat: Habitat
+    session: str | None
+    user: str | None
+    budget: Budget | None
+    route: Route | None
+
+    async def talk(self, message: str | None) -> bool:
+        bridge = ChannelBridge(self.habitat)
+        session = new_session_id(TERMINAL) if self.session is None else checked_id("A session id", self.session)
+        caller = Caller(f"{TERMINAL}:{session}", user_id=self.user or login_name(), is_operator=True)
+        if route := self.route:
+            await in_thread(lambda: bridge._switch(caller, route))
+
+        async def open_chat() -> Interaction:
+            chat = await bridge.conversation(caller)
+            chat.budget = merged(chat.budget, self.budget)
+            return chat
+
+        if message is not None:
+            await one_shot(open_chat, self.habitat.resume, message)
+            return True
+        self._mention_schedules()
+        added = self._commands(lambda line: bridge.command(caller, line))
+        return await Repl(self.habitat.name, open_chat, self.habitat.resume, commands=added).run()
+
+    def _commands(self, run: Callable[[str], Awaitable[str | None]]) -> dict[str, Command]:
+        async def onboard(_: str) -> str:
+            created = await in_thread(self.habitat._host.directory.onboard)
+            return f"Created {', '.join(created)}." if created else f"{self.habitat.work_dir} lacks nothing."
+
+        shared = {name: Command(*COMMANDS[name], run, name == "/reset") for name in COMMANDS if name != "/help"}
+        start, onboarding = Command("", "", run, True), Command("", "create the usual files that are missing", onboard)
+        return shared | {"/start": start, "/onboard": onboarding}
+
+    def _mention_schedules(self) -> None:
+        listing = read_schedules(self.habitat._host.directory)
+        for problem in listing.problems:
+            common.report(f"{problem}.")
+        if names := [each.name for each in listing.schedules.values() if not each.disabled]:
+            common.report(f"The schedules ({', '.join(names)}) fire only while `umwelten worker` runs.")
+
+
+@commands.command(
+    cls=_WithSubcommands,
+    epilog="\b\nCommands:\n" + "\n".join(f"  {name:<11}{line}" for name, (_, line) in SUBCOMMANDS.items()),
+)
 def habitat(
-    prompt: Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]", help="Leave it out for a REPL.")] = None,
+    prompt: Prompt = None,
     work_dir: common.WorkDir = None,
     provider: common.ProviderName = None,
     model: common.ModelName = None,
     session: common.Session = None,
     user: common.User = None,
+    agent: Annotated[str | None, typer.Option("--agent", "-a", metavar="ID", help="Talk to this sub-agent.")] = None,
+    runtime: RuntimeName = None,
     budget_dollars: common.BudgetDollars = None,
     budget_tokens: common.BudgetTokens = None,
     budget_steps: common.BudgetSteps = None,
     sessions_dir: common.SessionsDir = None,
     env_prefix: common.EnvPrefix = "HABITAT",
-    skip_onboard: Annotated[bool, typer.Option("--skip-onboard", help="Add no config.json or STIMULUS.md.")] = False,
+    skip_onboard: SkipOnboard = False,
+    all_tools: common.AllTools = False,
 ) -> None:
     """Talk to the agent in a folder, which is created on first use.
 
     With PROMPT, takes one turn and prints only the answer on stdout. Either way, Tasks that a crash left
-    unfinished in the folder are named and finished. A budget is for each turn.
+    unfinished in the folder are named and finished. A budget is for each turn. Put -- before a prompt
+    that begins with the name of a command.
     """
     message = checked_text(" ".join(prompt)) if prompt else None
-    root = WorkDirectory.locate(work_dir, sessions_dir, env_prefix, common.DEFAULT_WORK_DIR).root
+    budget = common.budget_from(budget_dollars, budget_tokens, budget_steps)
 
     async def talk() -> bool:
-        opened = await Habitat.create(
-            root,
-            model=model,
-            provider=provider,
-            sessions_dir=sessions_dir,
-            env_prefix=env_prefix,
-            skip_onboard=skip_onboard,
-        )
-
-        async def open_chat() -> Interaction:
-            chat = await opened.create_interaction(session, user_id=user or login_name(), channel="cli")
-            chat.budget = merged(chat.budget, common.budget_from(budget_dollars, budget_tokens, budget_steps))
-            return chat
-
-        if message is None:
-            return await Repl(opened.name, open_chat, opened.resume).run()
-        await one_shot(open_chat, opened.resume, message)
-        return True
+        opened = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)
+        route = Route.to(agent, runtime) if agent or runtime else None
+        return await Visit(opened, session, user, budget, route).talk(message)
 
     if not common.run_turns(talk()):
         raise typer.Exit(1)
+
+
+async def open_habitat(
+    work_dir: Path | None,
+    provider: str | None,
+    model: str | None,
+    sessions_dir: Path | None,
+    env_prefix: str,
+    skip_onboard: bool,
+) -> Habitat:
+    return await Habitat.create(
+        WorkDirectory.locate(work_dir, sessions_dir, env_prefix, common.DEFAULT_WORK_DIR).root,
+        model=model,
+        provider=provider,
+        sessions_dir=sessions_dir,
+        env_prefix=env_prefix,
+        skip_onboard=skip_onboard,
+    )

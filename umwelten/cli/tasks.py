@@ -22,6 +22,7 @@ from umwelten.core.events import ApprovalEvent
 from umwelten.core.handle import TaskHandle
 from umwelten.core.store import jobs, reports
 from umwelten.core.store.rows import TASKS
+from umwelten.core.store.tasks import root_of
 from umwelten.core.task import OPEN_STATES, Task, checked_id
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.processes import login_name
@@ -166,6 +167,9 @@ def _decide(
             raise InputError(f"Task {task.id} is {task.state}, and has {what} that waits for approval")
         for approval in decided:
             report(described(approval, "is approved" if yes else "is denied"))
+        # A sub-agent's answer is of use only to the Task that asked for it.
+        handle = TaskHandle(host, root_of(await host.database.read(TASKS.get, task.id)))
+        task = await handle.describe()
         if task.state == "working" and await host.database.read(jobs.is_orphan, task.id):
             row = await host.database.read(TASKS.get, task.id)
             if await host.lacks(row.session_id, row.spec):
@@ -246,6 +250,7 @@ def _details(task: Task, work_dir: Path | None) -> str:
             if step.approved is None
             else f", {'approved' if step.approved else 'denied'} by {step.decided_by or 'the caller'}"
         )
-        lines.append(f"{step.number:>3}  {step.kind} {one_line(step.name, 80)} ({took}{attempts}{decision})")
+        child = f", Task {step.child_task_id}" if step.child_task_id else ""
+        lines.append(f"{step.number:>3}  {step.kind} {one_line(step.name, 80)} ({took}{attempts}{decision}{child})")
     lines += [f"\n{with_commands(approval, work_dir)}" for approval in task.approvals]
     return "\n".join(lines + ([] if task.answer is None else ["", "Answer", task.answer]))

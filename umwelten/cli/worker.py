@@ -1,50 +1,60 @@
 """`umwelten worker`."""
 
 import asyncio
+import contextlib
 import signal
 
-from umwelten.cli.common import DEFAULT_WORK_DIR, EnvPrefix, SessionsDir, WorkDir, command_group, report
-from umwelten.core.engine import default_engine
+from umwelten.cli import common
+from umwelten.cli.habitat import open_habitat
+from umwelten.core.errors import TaskError
+from umwelten.core.events import ApprovalEvent
 from umwelten.core.handle import TaskHandle
-from umwelten.habitat.host import HabitatHost
-from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.habitat.habitat import Habitat
 from umwelten.infra.errors import one_line
-from umwelten.infra.threads import in_thread
 
 LOOK_SECONDS = 0.2
 
-commands = command_group()
+commands = common.command_group()
 
 
 @commands.command()
-def worker(work_dir: WorkDir = None, sessions_dir: SessionsDir = None, env_prefix: EnvPrefix = "HABITAT") -> None:
-    """Run a Habitat's Tasks until stopped, taking over any whose process has died.
+def worker(
+    work_dir: common.WorkDir = None,
+    provider: common.ProviderName = None,
+    model: common.ModelName = None,
+    sessions_dir: common.SessionsDir = None,
+    env_prefix: common.EnvPrefix = "HABITAT",
+) -> None:
+    """Fire a Habitat's schedules, and take over any Task whose process has died, until stopped.
 
     Ctrl-C or SIGTERM lets running steps finish first.
     """
-    asyncio.run(_work(WorkDirectory.locate(work_dir, sessions_dir, env_prefix, DEFAULT_WORK_DIR)))
+
+    async def work() -> None:
+        await _work(await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, False))
+
+    asyncio.run(work())
 
 
-async def _work(directory: WorkDirectory) -> None:
-    directory.prepare(onboard=True)
-    host = await HabitatHost.open(directory)
-    await in_thread(host.own_tools)  # so that a broken one is reported now
-    host.adopts_all = True
-    await (await default_engine()).serve(host)
-
-    stopping = asyncio.Event()
+async def _work(habitat: Habitat) -> None:
+    await habitat.serve()
+    host, stopping = habitat._host, asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    report(f"Working for {directory.root}. Ctrl-C stops.")
+    common.report(f"Working for {habitat.work_dir}. Ctrl-C stops.")
     reporting: set[asyncio.Task[None]] = set()
     while not stopping.is_set():
-        while host.adopted:
-            reporting.add(outcome := asyncio.create_task(_report_outcome(TaskHandle(host, host.adopted.popleft()))))
+        while news := host.adopted or host.fired:
+            reporting.add(outcome := asyncio.create_task(_report_outcome(TaskHandle(host, news.popleft()))))
             outcome.add_done_callback(reporting.discard)
         await asyncio.sleep(LOOK_SECONDS)
 
 
 async def _report_outcome(handle: TaskHandle) -> None:
-    await handle.wait()
+    with contextlib.suppress(TaskError):
+        async for event in handle.events():
+            if isinstance(event, ApprovalEvent) and event.approval in (await handle.describe()).approvals:
+                common.report_approvals(handle, [event.approval])
     task = await handle.describe()
-    report(f"Task {task.id} {task.state}: {one_line(task.answer or task.error or 'no answer', 200)}")
+    whose = f" of the schedule {task.session_id}" if task.channel == "schedule" else ""
+    common.report(f"Task {task.id}{whose} {task.state}: {one_line(task.answer or task.error or 'no answer', 200)}")

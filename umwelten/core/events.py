@@ -64,6 +64,14 @@ class ToolResultEvent(_Event):
     is_error: bool
 
 
+class ProgressEvent(_Event):
+    """What a tool call is doing meanwhile, as the tool, a sub-agent or a runtime tells it."""
+
+    kind: Literal["progress"] = "progress"
+    step: int
+    text: str
+
+
 class ApprovalEvent(_Event):
     """A tool call waits for a person's yes."""
 
@@ -103,6 +111,7 @@ Event = Annotated[
     | RetryEvent
     | ToolCallEvent
     | ToolResultEvent
+    | ProgressEvent
     | ApprovalEvent
     | CompactionEvent
     | StatusEvent

@@ -15,7 +15,7 @@ from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import checked_text
 from umwelten.core.output import Misfit, Output
 from umwelten.core.response import ModelResponse, ObjectResponse
-from umwelten.core.store import approvals, event_log, jobs, reports, tasks, turns
+from umwelten.core.store import approvals, event_log, reports, tasks, turns
 from umwelten.core.store.rows import JOBS, TASKS
 from umwelten.core.task import OPEN_STATES, Approval, Task, checked_id
 from umwelten.core.turn.invocation import call_back
@@ -105,7 +105,7 @@ class TaskHandle:
 
     async def steer(self, message: str) -> bool:
         """Add a message that the model sees from its next call on. False if the Task has ended."""
-        return await self._change(turns.steer, checked_text(message))
+        return await self._change(turns.steer, self.id, checked_text(message))
 
     async def cancel(self) -> None:
         """Ask the Task, and every Task that it started, to stop. `wait` tells when it has."""
@@ -122,24 +122,25 @@ class TaskHandle:
         if (await host.database.read(JOBS.get, self.id)).is_open:
             task = await host.database.read(TASKS.get, self.id)
             self._offer = host.offers.setdefault(task.session_id, Equipment())
-            await host.database.write(jobs.release_hold, self.id)
+            await host.database.write(tasks.release_holds, self.id)
             await (await default_engine()).reconcile(host)
 
     async def _decide(
         self, call: Approval | int | None, yes: bool, by: str | None, why: str | None
     ) -> tuple[Approval, ...]:
+        task_id = self.id
         if isinstance(call, Approval):
             if call not in (await self.describe()).approvals:
                 return ()
-            call = call.step
+            task_id, call = call.task_id, call.step
         if call is not None and type(call) is not int:
             raise InputError(f"A call is named by its Approval or its step number, not by a {type(call).__name__}")
         by = None if by is None else checked_id("The name of who decides", by)
-        return await self._change(approvals.decide, None if call is None else [call], yes, by, why)
+        return await self._change(approvals.decide, task_id, None if call is None else [call], yes, by, why)
 
     async def _change(self, change: Callable[..., T], *arguments: Any) -> T:
         """Commit something that a parked Task may be waiting for. An owner elsewhere finds it within a second."""
-        changed = await self._host.database.write(change, self.id, *arguments)
+        changed = await self._host.database.write(change, *arguments)
         self._host.feed.publish(self.id, is_end=True)
         if changed and (self._host.offers or self._host.equipped or self._host.adopts_all):
             await (await default_engine()).reconcile(self._host)

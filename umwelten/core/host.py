@@ -5,8 +5,9 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,13 +16,14 @@ from umwelten.core.dialogue.leaving import bow_out
 from umwelten.core.engine import loaded_engine
 from umwelten.core.feed import Feed
 from umwelten.core.lease import Lease
-from umwelten.core.models.resolve import runner_for
+from umwelten.core.models.resolve import Model, runner_for
 from umwelten.core.models.runner import ModelRunner
 from umwelten.core.output import Output
 from umwelten.core.spec import ModelSpec, TaskSpec
 from umwelten.core.store.history import HistoryCache
 from umwelten.core.store.opening import Store, open_postgresql, open_sqlite
 from umwelten.core.store.rows import TASKS
+from umwelten.core.timetable import Timetable
 from umwelten.core.tools import AnyTool
 from umwelten.core.turn.executions import Executions
 from umwelten.core.turn.streams import Streams
@@ -78,13 +80,28 @@ class Host:
     def environ(self) -> Mapping[str, str]:
         return os.environ
 
+    def secret(self, name: str) -> str | None:
+        return os.environ.get(name)
+
     def own_tools(self) -> Mapping[str, AnyTool]:
         """The tools that any process with this store has. This may block."""
         return {}
 
-    def spare_tools(self) -> Mapping[str, AnyTool]:
+    def spare_tools(self, spec: TaskSpec) -> Mapping[str, AnyTool]:
         """Tools that only some Tasks are given, and that need no code from the caller. This may block."""
         return {bow_out.name: bow_out}
+
+    def default_model(self) -> Model:
+        """For a sub-agent of a Task that has no model of its own. This may block."""
+        raise ConfigError("This sub-agent needs a model")
+
+    def schedules(self) -> Sequence[Timetable]:
+        """What a worker has Temporal fire. This may block."""
+        return ()
+
+    async def fire(self, name: str, due: datetime) -> str | None:
+        """Make the Task of a schedule that was due at that time, and give its id."""
+        return None
 
     def memory_folder(self) -> Path:
         return settings().home / "memory"
@@ -107,16 +124,19 @@ class Host:
 
     async def gather(self, session_id: str, spec: TaskSpec) -> Equipment:
         offer = self.offers.get(session_id) or Equipment()
-        at_hand = {**await in_thread(lambda: {**self.spare_tools(), **self.own_tools()}), **offer.tools}
+        at_hand = {**await in_thread(lambda: {**self.spare_tools(spec), **self.own_tools()}), **offer.tools}
         tools = {name: at_hand[name] for name in spec.tools if name in at_hand}
         fits = offer.output and spec.output and offer.output.spec.json_schema == spec.output.json_schema
-        return Equipment(offer.runners, tools, offer.loops, offer.output if fits else None, offer.loop, offer.decider)
+        # A sub-agent has the model of the conversation that it works for.
+        asker = (spec.origin and self.offers.get(spec.origin.sessions[0])) or Equipment()
+        runners, decider = {**asker.runners, **offer.runners}, offer.decider or asker.decider
+        return Equipment(runners, tools, offer.loops, offer.output if fits else None, offer.loop, decider)
 
     async def lacks(self, session_id: str, spec: TaskSpec, *, needs_tools: bool = True) -> str | None:
         """Why this process cannot run a Task, if it cannot."""
         try:
             equipment = await self.gather(session_id, spec)
-            for model in spec.models:
+            for model in () if spec.call else spec.models:
                 self.runner(model, equipment)
             if spec.compaction:
                 find_strategy(spec.compaction)

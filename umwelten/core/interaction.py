@@ -32,7 +32,7 @@ from umwelten.core.skills.skill import Skill
 from umwelten.core.spec import ModelSpec, TaskSpec
 from umwelten.core.stimulus import Stimulus, checked_steps, prompt_of
 from umwelten.core.store import reports, sessions, tasks
-from umwelten.core.task import Envelope, Task, checked_id
+from umwelten.core.task import Envelope, Task, checked_id, task_id_for
 from umwelten.core.tool_context import running_tool
 from umwelten.infra import telemetry
 from umwelten.infra.errors import ConfigError, InputError, refuse_unknown
@@ -51,6 +51,8 @@ class TurnOptions(TypedDict, total=False):
     """Its limits replace those of the conversation's budget, whose others still apply."""
     run_id: str | None
     """An outside system's name for the work that the Task is part of."""
+    message_id: str | None
+    """The sender's name for the message. Sent again by the same user, it gives the same Task."""
 
 
 class Interaction:
@@ -68,6 +70,7 @@ class Interaction:
     """
 
     _channel = "python"
+    _is_operator = True
 
     def __init__(
         self,
@@ -239,20 +242,9 @@ class Interaction:
         )
 
     async def _send(self, text: str | None, options: TurnOptions, output: Output | None, **changes: Any) -> TaskHandle:
-        refuse_unknown("A turn", options.keys() - TurnOptions.__optional_keys__, TurnOptions.__optional_keys__)
-        budget, run_id = submission.merged(self.budget, options.get("budget")), options.get("run_id")
+        budget = submission.merged(self.budget, options.get("budget"))
         prompt, host = await submission.prompt_from(text, options.get("attachments", ())), await self._host()
-        parent = running_tool.get()
-        envelope = Envelope(
-            task_id=str(uuid.uuid4()),
-            session_id=self.id,
-            context_id=self.id,
-            channel=self._channel,
-            habitat=self._habitat_name(),
-            user_id=self.user_id,
-            run_id=None if run_id is None else checked_id("A run id", run_id),
-            parent_task_id=parent.task_id if parent else None,
-        )
+        envelope = self._envelope(host, options)
         try:
             (spec, equipment), refusal = await self._ready(host, output), None
         except ConfigError as error:
@@ -265,9 +257,28 @@ class Interaction:
         spec = spec.model_copy(update=changes) if changes else spec
         return await submission.submit(host, envelope, spec, equipment, prompt, refusal)
 
+    def _envelope(self, host: Host, options: TurnOptions) -> Envelope:
+        refuse_unknown("A turn", options.keys() - TurnOptions.__optional_keys__, TurnOptions.__optional_keys__)
+        parent, run_id, message_id = running_tool.get(), options.get("run_id"), options.get("message_id")
+        habitat = self._habitat_name()
+        return Envelope(
+            task_id=str(uuid.uuid4())
+            if message_id is None
+            else task_id_for(habitat or host.store.identity, self.user_id, message_id),
+            session_id=self.id,
+            context_id=self.id,
+            channel=self._channel,
+            habitat=habitat,
+            user_id=self.user_id,
+            run_id=None if run_id is None else checked_id("A run id", run_id),
+            parent_task_id=parent.task_id if parent else None,
+        )
+
     async def _ready(self, host: Host, output: Output | None) -> tuple[TaskSpec, Equipment]:
         """How a Task of this conversation would be run now."""
-        offer, skills = await self._equip(host, output)
+        return self._with_runners(host, *await self._equip(host, output))
+
+    def _with_runners(self, host: Host, offer: Equipment, skills: Sequence[Skill]) -> tuple[TaskSpec, Equipment]:
         environ = host.environ()
         runners = {str(details_of(model)): runner_for(model, environ) for model in self._check_options()}
         equipment = replace(offer, runners=runners)
@@ -275,6 +286,11 @@ class Interaction:
 
     async def _equip(self, host: Host, output: Output | None) -> tuple[Equipment, list[Skill]]:
         """Offer this conversation's tools and model, for its new Task and for any that was left behind."""
+        self._offer, skills = await self._gather(output)
+        host.offers[self.id] = self._offer
+        return self._offer, skills
+
+    async def _gather(self, output: Output | None) -> tuple[Equipment, list[Skill]]:
         loops = dict.fromkeys(await self._callers_tools(), asyncio.get_running_loop())
         stimulus, tools = self.stimulus, dict(self.stimulus.tools)
         skills = (
@@ -287,10 +303,7 @@ class Interaction:
                 raise InputError(f"The tool name {SKILL_TOOL} is taken by the one that loads skills; rename yours")
             tools[SKILL_TOOL] = skill_tool(skills)
         runners = {str(details_of(model)): model for model in self._check_options() if isinstance(model, ModelRunner)}
-        self._offer = host.offers[self.id] = Equipment(
-            runners, tools, loops, output, asyncio.get_running_loop(), self._decider()
-        )
-        return self._offer, skills
+        return Equipment(runners, tools, loops, output, asyncio.get_running_loop(), self._decider()), skills
 
     def _spec(self, host: Host, equipment: Equipment, skills: Sequence[Skill]) -> TaskSpec:
         stimulus = self.stimulus
@@ -303,6 +316,7 @@ class Interaction:
             asking=tuple(name for name, tool in equipment.tools.items() if tool.needs_approval),
             skill_tools={each.name: tuple(each.allowed_tools) for each in skills if each.allowed_tools is not None},
             is_attended=equipment.decider is not None,
+            is_operator=self._is_operator,
             options=stimulus.model_options(),
             max_tool_steps=stimulus.max_tool_steps if self._max_steps is None else self._max_steps,
             model_attempts=settings().model_attempts,
@@ -320,7 +334,7 @@ class Interaction:
 
     def _decider(self) -> Decider | None:
         """A conversation that a tool holds asks whoever decides for the tool's own turn."""
-        return self.on_approval or ((parent := running_tool.get()) and parent._decider) or None
+        return self.on_approval or ((parent := running_tool.get()) and parent._call.equipment.decider) or None
 
     def _check_options(self) -> list[Model]:
         """They can be assigned at any time. Gives the model and its fallbacks."""
@@ -337,6 +351,9 @@ class Interaction:
         return models
 
     # A Habitat's conversations differ in these.
+
+    def _answerer(self) -> str:
+        return str(details_of(self.model))
 
     async def _host(self) -> Host:
         return await plain_host()

@@ -43,6 +43,8 @@ class Compaction(Frozen):
     summary: str
     covered: int
     """The summary tells of the messages before this one. Those from here to `start` are only left out."""
+    marker: dict[str, JsonValue] | None = None
+    """If set, the transcript begins a new segment here, with these fields on its first line."""
 
 
 class Message(Frozen):

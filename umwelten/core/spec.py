@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, JsonValue, PositiveInt
 
 from umwelten.core.budget import Budget
-from umwelten.core.messages import Frozen
+from umwelten.core.messages import Frozen, ToolCall
 
 StepKind = Literal["model", "compact", "remember"]
 """The steps that are not tool calls: a reply, a piece of compaction, and the extraction of facts."""
@@ -43,12 +43,26 @@ class Limit(Frozen):
     budget: Budget
 
 
+class Origin(Frozen):
+    """The tool call that delegated to a Task, and waits for its answer."""
+
+    step: int
+    calls_back: bool
+    root_task_id: str
+    sessions: tuple[str, ...]
+    """Of the Tasks that wait, the outermost first."""
+
+
 class TaskSpec(Frozen):
     """All that another process needs in order to go on with a Task, except keys and code."""
 
-    purpose: Literal["reply", "compact"] = "reply"
+    purpose: Literal["reply", "compact", "call"] = "reply"
+    call: ToolCall | None = None
+    """With the purpose `call` no model is asked: the Task makes this one call, whose result is its answer."""
+    origin: Origin | None = None
+    is_operator: bool = True
     models: tuple[ModelSpec, ...]
-    """The model, then its fallbacks."""
+    """The model, then its fallbacks. A `call` has only a label here."""
     system: str
     tools: tuple[str, ...]
     asking: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -37,12 +38,17 @@ async def submit(
     engine, task_id = await default_engine(), envelope.task_id
     await host.lease.hold()
     placement = jobs.Placement(host.lease.token, engine.queue_for(host))
-    host.equipped[task_id] = equipment
+    is_equipped = host.equipped.setdefault(task_id, equipment) is equipment
     try:
-        has_denied = await host.database.write(turns.submit, envelope, spec, prompt, placement)
+        accept = turns.submit_once if uuid.UUID(task_id).version == 5 else turns.submit
+        has_denied = await host.database.write(accept, envelope, spec, prompt, placement)
     except Exception:
-        del host.equipped[task_id]
+        if is_equipped:
+            host.equipped.pop(task_id, None)
         raise
+    if has_denied is None:  # a repeat, which its first sender's process may have left unfinished
+        await engine.reconcile(host)
+        return TaskHandle(host, task_id, equipment.output)
     if refusal:
         # The message is kept even so, and the session goes on from it once the key or file is mended.
         await host.database.write(turns.stop, task_id, str(refusal))

@@ -1,5 +1,8 @@
 """A Task: one message to a session, and everything that is done to answer it."""
 
+import hashlib
+import json
+import uuid
 from datetime import datetime
 from typing import Literal
 
@@ -19,6 +22,12 @@ def checked_id(what: str, value: object) -> str:
     if not isinstance(value, str) or not value.strip() or len(value) > MAX_ID_CHARS or not value.isprintable():
         raise InputError(f"{what} is 1 to {MAX_ID_CHARS} printable characters, not {one_line(repr(value), 60)}")
     return value
+
+
+def task_id_for(habitat: str, user_id: str | None, message_id: str) -> str:
+    """Whoever knows these three can name the Task before it exists."""
+    digest = hashlib.sha256(json.dumps([habitat, user_id, checked_id("A message id", message_id)]).encode()).digest()
+    return str(uuid.UUID(bytes=digest[:16], version=5))
 
 
 class Envelope(Frozen):
@@ -47,6 +56,8 @@ class Approval(Frozen):
     arguments: dict[str, JsonValue]
     """All of them, as the tool will get them."""
     reason: str | None = None
+    agent: str | None = None
+    """The sub-agent that wants to make the call. `task_id` is then its Task."""
 
 
 class StepReport(Frozen):
@@ -58,6 +69,8 @@ class StepReport(Frozen):
     seconds: float | None
     approved: bool | None = None
     decided_by: str | None = None
+    child_task_id: str | None = None
+    """The sub-agent's Task that this call waits for, or has its answer from."""
 
 
 class Task(Frozen):

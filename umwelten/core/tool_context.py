@@ -4,12 +4,15 @@ import os
 import shutil
 import subprocess
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from umwelten.infra.processes import ProcessId
+
+if TYPE_CHECKING:
+    from umwelten.core.turn.running_call import RunningCall
 
 # The child waits for a line on a pipe. If we die before it is on record, the pipe closes and it never runs.
 _GATE = 'read -r _ <"/dev/fd/$0" && exec "$@"'
@@ -28,8 +31,19 @@ class ToolContext:
     """Whether a person has said yes to this very call."""
     canceled: threading.Event = field(repr=False)
     """Set when the call should stop. A thread cannot be interrupted, so a slow sync tool should look."""
-    _record_process: Callable[[ProcessId], None] = field(repr=False)
-    _decider: Callable[[Any], Any] | None = field(repr=False)
+    is_operator: bool
+    """Whether the user may manage the Habitat. Outside a Habitat it is true."""
+    answer: str | None
+    """The sub-agent's, when the tool is called back after a Delegate."""
+    _call: "RunningCall" = field(repr=False)
+
+    def progress(self, text: str) -> None:
+        """Tell the Task's followers what the call is doing. The model does not see this."""
+        self._call.progress(str(text))
+
+    def secret(self, name: str) -> str | None:
+        """One of the Habitat's secrets, or else a variable of the environment."""
+        return self._call.host.secret(name)
 
     def popen(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> subprocess.Popen[Any]:
         """Start a program like `subprocess.Popen`, in a process group that is on record.
@@ -39,7 +53,7 @@ class ToolContext:
         """
         if isinstance(command, str):
             raise TypeError("command must be a list, such as ['ls', '-l']")
-        options.setdefault("env", _plain_environment())
+        options.setdefault("env", plain_environment())
         options.setdefault("stdin", subprocess.DEVNULL)
         program = os.fspath(command[0])
         if os.sep not in program and not shutil.which(program, path=(options["env"] or os.environ).get("PATH")):
@@ -48,7 +62,7 @@ class ToolContext:
         try:
             gated = ["/bin/sh", "-c", _GATE, str(gate), *command]
             process = subprocess.Popen(gated, pass_fds=[gate], start_new_session=True, **options)
-            self._record_process(ProcessId.of(process.pid))
+            self._call.record_process(ProcessId.of(process.pid))
             if not self.canceled.is_set():
                 os.write(opener, b"\n")
         finally:
@@ -68,6 +82,6 @@ running_tool: ContextVar[ToolContext | None] = ContextVar("running_tool", defaul
 """Set inside a tool, so that a Task which the tool starts knows its parent."""
 
 
-def _plain_environment() -> dict[str, str]:
+def plain_environment() -> dict[str, str]:
     kept = ("PATH", "HOME", "USER", "TMPDIR", "TZ", "LANG")
     return {name: value for name, value in os.environ.items() if name in kept or name.startswith("LC_")}

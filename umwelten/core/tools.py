@@ -1,11 +1,12 @@
 """Tools: typed functions that a model may call."""
 
+import contextlib
 import functools
 import inspect
 import json
 import re
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, Never, ParamSpec, TypeVar, overload
 
@@ -51,6 +52,9 @@ class Tool(Generic[P, R]):
     _arguments: type[BaseModel] = field(repr=False)
     _context_parameter: str | None = field(repr=False)
     needs_approval: bool = False
+    _secret_parameter: str | None = field(default=None, repr=False)
+    """Its argument is masked from the moment that the model writes it."""
+    _is_built_in: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
@@ -96,6 +100,40 @@ class Tool(Generic[P, R]):
 
 
 AnyTool = Tool[..., Any]
+
+
+class _AnyObject(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+
+class _SchemaTool(Tool[..., Any]):
+    def check(self, arguments: str) -> BaseModel:
+        import jsonschema
+        import referencing
+
+        checked = super().check(arguments)
+        kind = jsonschema.validators.validator_for(self.parameters, jsonschema.Draft202012Validator)
+        # The empty registry keeps a `$ref` from being fetched. What we cannot check is left to the tool.
+        validator, fault = kind(self.parameters, registry=referencing.Registry()), None
+        with contextlib.suppress(Exception):
+            fault = jsonschema.exceptions.best_match(validator.iter_errors(checked.model_extra))
+        if fault:
+            raise ToolError(
+                f"{self.name} was not run, because of its arguments: {fault.json_path}: {one_line(fault.message)}. "
+                f"They must be one JSON object that fits {json.dumps(self.parameters)}"
+            )
+        return checked
+
+    def bind(self, arguments: str, context: ToolContext) -> Callable[[], Any]:
+        return functools.partial(self.function, self.check(arguments).model_extra, context)
+
+
+def schema_tool(
+    function: Callable[[dict[str, Any], ToolContext], Any], name: str, description: str, schema: Mapping[str, Any]
+) -> AnyTool:
+    """A tool that is written in another language or runs elsewhere, and so comes with a JSON Schema."""
+    parameters = {"type": "object", "properties": {}, **schema}
+    return _SchemaTool(function, name, description, "once", None, parameters, _AnyObject, None)
 
 
 @overload

@@ -1,34 +1,102 @@
-"""config.json. Keys that this release does not know are left alone."""
+"""config.json. Keys that this release does not know are left alone, also by a save."""
 
+import contextlib
+import fnmatch
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from umwelten.core.budget import Budget
-from umwelten.infra.json_files import read_json_as
+from umwelten.infra.json_files import checked, editing_json, read_json_as
 
 Rule = Literal["allow", "ask", "deny"]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, extra="allow", frozen=True, str_strip_whitespace=True)
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        extra="allow",
+        frozen=True,
+        str_strip_whitespace=True,
+        coerce_numbers_to_str=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-class AgentEntry(_Section):
-    id: str
+class LogPattern(Section):
+    pattern: str = Field(min_length=1)
+    format: Literal["jsonl", "plain"] | None = None
+
+
+class _Scope(Section):
+    env: list[str] | str = []
+
+
+class _Identity(Section):
+    scopes: list[_Scope] = []
+
+
+class AgentEntry(Section):
+    """A sub-agent, as config.json lists it."""
+
+    id: str = Field(min_length=1)
     name: str | None = None
     project_path: str | None = None
+    memory_path: str | None = None
+    git_remote: str | None = None
+    git_branch: str | None = None
+    secrets: list[str] = []
+    commands: dict[str, str] = {}
+    log_patterns: list[LogPattern] = []
+    status_file: str | None = None
+    skills_from_git: list[str] = []
+    kind: str = "repo"
+    mode: Literal["write", "read"] = "write"
+    identity: _Identity = Field(default_factory=_Identity, repr=False)
+
+    @field_validator("log_patterns", mode="before")
+    @classmethod
+    def _with_plain_patterns(cls, given: Any) -> Any:
+        listed = given if isinstance(given, list) else [given]
+        return [{"pattern": each} if isinstance(each, str) else each for each in listed]
+
+    @property
+    def title(self) -> str:
+        return self.name or self.id
+
+    @property
+    def secret_names(self) -> list[str]:
+        scoped = ([scope.env] if isinstance(scope.env, str) else scope.env for scope in self.identity.scopes)
+        return list(dict.fromkeys([*self.secrets, *(name for names in scoped for name in names)]))
 
 
-class MemoryFiles(_Section):
+class RequiredSecret(Section):
+    name: str
+    required: bool = True
+    description: str | None = None
+
+
+class Sandbox(Section):
+    enabled: bool = True
+    network: bool = True
+    writable: list[str] = []
+
+
+class MemoryFiles(Section):
     enabled: bool = True
     files: list[str] = []
     journal_file: str | None = None
 
 
-class HabitatConfig(_Section):
+class HabitatConfig(Section):
     name: str | None = None
     default_provider: str | None = None
     default_model: str | None = None
@@ -38,6 +106,7 @@ class HabitatConfig(_Section):
     stimulus_file: str | None = None
     memory_files: MemoryFiles = MemoryFiles()
     git_url: str | None = None
+    git_branch: str | None = None
     project_dir: str = "project"
     enabled_tool_sets: list[str] | None = None
     allowed_hosts: list[str] = []
@@ -49,6 +118,19 @@ class HabitatConfig(_Section):
     skills_cache_dir: str = "repos"
     load_skills: bool = True
     approvals: dict[str, Rule] = {}
+    operator_tools: list[str] = []
+    shared_tools: list[str] = []
+    sandbox: Sandbox = Sandbox()
+    required_secrets: list[RequiredSecret] = []
+    # These are checked an entry at a time, where they are used, so that a broken one leaves the others working.
+    mcp_servers: dict[str, JsonValue] = {}
+    runtimes: dict[str, JsonValue] = {}
+    schedules: list[JsonValue] = []
+
+    def rule_for(self, tool: str) -> Rule | None:
+        """That of its name, or else of the longest pattern that matches."""
+        patterns = sorted((each for each in self.approvals if fnmatch.fnmatchcase(tool, each)), key=len)
+        return self.approvals.get(tool) or (self.approvals[patterns[-1]] if patterns else None)
 
 
 _CONFIG = TypeAdapter(HabitatConfig)
@@ -56,3 +138,12 @@ _CONFIG = TypeAdapter(HabitatConfig)
 
 def read_config(path: Path) -> HabitatConfig:
     return read_json_as(path, _CONFIG)
+
+
+@contextlib.contextmanager
+def editing_config(path: Path) -> Iterator[dict[str, Any]]:
+    """The file as plain JSON, to be changed in place. It is saved only if it is valid, before and after."""
+    with editing_json(path) as found:
+        checked(path, _CONFIG, found)
+        yield found
+        checked(path, _CONFIG, found)

@@ -1,29 +1,29 @@
 """Habitat: open a folder as an agent, and hold conversations with it."""
 
-import copy
 import os
-import secrets
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, Self
 
 from umwelten.core.dialogue.dialogue import Dialogue, Participant
 from umwelten.core.engine import default_engine
 from umwelten.core.handle import TaskHandle
-from umwelten.core.host import Host
 from umwelten.core.interaction import Interaction
-from umwelten.core.models.choice import Choice, Wish, choose_model, settle
-from umwelten.core.models.providers import EMBEDDED
-from umwelten.core.models.resolve import Model, details_of
-from umwelten.core.models.runner import ModelRunner
-from umwelten.core.stimulus import Stimulus
+from umwelten.core.models.choice import Wish, settle
+from umwelten.core.models.resolve import Model
 from umwelten.core.store import jobs, reports
 from umwelten.core.task import MAX_ID_CHARS, Task, checked_id
-from umwelten.habitat.config import HabitatConfig
+from umwelten.habitat.agents import roster
+from umwelten.habitat.agents.habitat_agent import HabitatAgent
+from umwelten.habitat.config import AgentEntry
+from umwelten.habitat.conversation import Conversation
 from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.importing import import_session
-from umwelten.habitat.persona import load_stimulus
+from umwelten.habitat.model_choice import model_choice
+from umwelten.habitat.routing import Route
+from umwelten.habitat.vault import Vault
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
 from umwelten.infra.threads import in_thread
@@ -37,6 +37,7 @@ class Habitat:
         host.openers.add(self)
         self._flags = Wish("the command", provider, model if isinstance(model, str) else None)
         self._model: Model | None = None if isinstance(model, str) else model
+        self._agents: dict[str, HabitatAgent] = {}
 
     @classmethod
     async def create(
@@ -70,19 +71,55 @@ class Habitat:
         name = self._host.directory.config().name or self.work_dir.name or "habitat"
         return one_line("".join(sign if sign.isprintable() else " " for sign in name), MAX_ID_CHARS)
 
+    @property
+    def secrets(self) -> Vault:
+        """secrets.json, with `names()`, `get(name)`, `set(name, value)` and `remove(name)`."""
+        return self._host.directory.vault
+
     async def create_interaction(
-        self, session_id: str | None = None, *, user_id: str | None = None, channel: str = "python"
+        self,
+        session_id: str | None = None,
+        *,
+        user_id: str | None = None,
+        channel: str = "python",
+        agent: str | None = None,
+        runtime: str | None = None,
+        is_operator: bool = True,
     ) -> Interaction:
-        """A conversation with this agent: a new one, or the one that `session_id` names."""
-        checked_id("A channel", channel)
-        if session_id is None:
-            session_id = f"{channel}-{time.time_ns() // 10**6}-{secrets.token_hex(4)}"
-        checked_id("A session id", session_id)
-        await in_thread(lambda: self._stimulus(small=False))  # a broken file is reported before any download
-        await in_thread(lambda: import_session(self._host.database, self._host.directory.sessions, session_id, channel))
-        interaction = _HabitatInteraction(self, await self._settled_model(), session_id, user_id, channel)
-        await interaction.refresh()
-        return interaction
+        """A conversation with this agent: a new one, or the one that `session_id` names.
+
+        Args:
+            agent: The sub-agent that answers instead.
+            runtime: Such as `claude-sdk` or `pi`, in place of the Habitat's own loop.
+            is_operator: Whether the user gets the tools that manage the Habitat and run code.
+        """
+        return await self._converse(session_id, user_id, channel, lambda: Route.to(agent, runtime), is_operator)
+
+    def get_agents(self) -> list[AgentEntry]:
+        return self._host.directory.config().agents
+
+    def get_agent(self, agent_id: str) -> AgentEntry:
+        """By id or by name."""
+        return roster.find_agent(self._host.directory.config(), agent_id)
+
+    async def add_agent(self, entry: AgentEntry | Mapping[str, Any] | None = None, /, **fields: Any) -> AgentEntry:
+        """List a sub-agent in config.json. Its fields may be in snake_case or as that file has them."""
+        given = entry.model_dump(exclude_unset=True, by_alias=True) if isinstance(entry, AgentEntry) else entry
+        return await in_thread(lambda: roster.add_agent(self._host.directory, {**(given or {}), **fields}))
+
+    async def update_agent(self, agent_id: str, **fields: Any) -> AgentEntry:
+        return await in_thread(lambda: roster.update_agent(self._host.directory, agent_id, fields))
+
+    async def remove_agent(self, agent_id: str) -> AgentEntry:
+        """Its files and sessions stay."""
+        return await in_thread(lambda: roster.remove_agent(self._host.directory, agent_id))
+
+    async def get_or_create_habitat_agent(self, agent_id: str) -> HabitatAgent:
+        entry = self.get_agent(agent_id)
+        if entry.id not in self._agents:
+            chat = await self.create_interaction(roster.session_of(entry, None, True), agent=entry.id)
+            self._agents.setdefault(entry.id, HabitatAgent(entry.id, chat))
+        return self._agents[entry.id]
 
     def create_dialogue(self, topic: str, participants: Sequence[Participant], **options: Any) -> Dialogue:
         """A Dialogue that is kept, with its transcripts, in this folder. The options are those of Dialogue."""
@@ -98,6 +135,12 @@ class Habitat:
             await (await default_engine()).reconcile(host)
         return [TaskHandle(host, host.adopted.popleft()) for _ in range(len(host.adopted))]
 
+    async def serve(self) -> None:
+        """Be a worker until `close`: fire the schedules, and take over the Tasks of processes that die."""
+        await in_thread(self._host.own_tools)  # so that a broken one is reported now
+        self._host.adopts_all, self._host.serving = True, self
+        await (await default_engine()).serve(self._host)
+
     async def tasks(self, *, session_id: str | None = None, limit: int | None = None) -> list[Task]:
         """This Habitat's Tasks, newest first."""
         return await self._host.database.read(reports.newest, limit, session_id)
@@ -109,60 +152,22 @@ class Habitat:
             self._host.adopts_all = False
             await self._host.close()
 
-    def _stimulus(self, *, small: bool) -> Stimulus:
-        offering = self._host.offering()
-        return load_stimulus(self._host.directory, list(offering.tools.values()), offering.skills, small=small)
+    async def _converse(
+        self, session_id: str | None, user_id: str | None, channel: str, route: Callable[[], Route], is_operator: bool
+    ) -> Conversation:
+        checked_id("A channel", channel)
+        session_id = checked_id("A session id", new_session_id(channel) if session_id is None else session_id)
+        await in_thread(lambda: import_session(self._host.database, self._host.directory.sessions, session_id, channel))
+        conversation = Conversation(self, session_id, user_id, channel, route, is_operator)
+        await conversation.refresh()
+        return conversation
 
-    async def _settled_model(self) -> Model:
+    def _model_now(self) -> Model:
+        """This may block for a download."""
         if self._model is None:
-            self._model = await in_thread(lambda: settle(model_choice(self._host.directory, self._flags)))
+            self._model = settle(model_choice(self._host.directory, self._flags))
         return self._model
 
 
-def model_choice(directory: WorkDirectory, flags: Wish) -> Choice:
-    config, environ, prefix = directory.config(), directory.environ(), directory.env_prefix
-    configured = Wish(directory.config_file.name, config.default_provider, config.default_model)
-    in_environment = Wish("the environment", environ.get(f"{prefix}_PROVIDER"), environ.get(f"{prefix}_MODEL"))
-    return choose_model([flags, configured, in_environment], environ)
-
-
-class _HabitatInteraction(Interaction):
-    """Its Stimulus follows the folder from turn to turn. Tools that the caller added to it stay."""
-
-    def __init__(self, habitat: Habitat, model: Model, session_id: str, user_id: str | None, channel: str) -> None:
-        super().__init__(model, id=session_id, user_id=user_id)
-        self._habitat = habitat
-        self._channel = channel
-        self._loaded = Stimulus()
-        self._config = HabitatConfig()
-        self._name = habitat.name
-
-    async def refresh(self) -> None:
-        """Apply what has changed in the folder since the last look, and keep what the caller has changed."""
-        small = not isinstance(self.model, ModelRunner) and details_of(self.model).provider == EMBEDDED
-        fresh = await in_thread(lambda: self._habitat._stimulus(small=small))
-        own = {name: tool for name, tool in self.stimulus.tools.items() if tool is not self._loaded.tools.get(name)}
-        removed = self._loaded.tools.keys() - self.stimulus.tools.keys()
-        for option, value in vars(fresh).items():
-            if value != getattr(self._loaded, option):
-                setattr(self.stimulus, option, copy.copy(value))
-        self.stimulus.tools = {name: tool for name, tool in fresh.tools.items() if name not in removed} | own
-        config = self._habitat._host.directory.config()
-        if config.budget != self._config.budget:
-            self.budget = config.budget
-        if config.fallback_models != self._config.fallback_models:
-            self.fallbacks = [each for each in config.fallback_models if details_of(each) != details_of(self.model)]
-        self._loaded, self._config, self._name = fresh, config, self._habitat.name
-
-    async def _host(self) -> Host:
-        return self._habitat._host
-
-    def _host_now(self) -> Host:
-        return self._habitat._host
-
-    async def _callers_tools(self) -> Collection[str]:
-        await self.refresh()
-        return [name for name, tool in self.stimulus.tools.items() if tool is not self._loaded.tools.get(name)]
-
-    def _habitat_name(self) -> str | None:
-        return self._name
+def new_session_id(channel: str) -> str:
+    return f"{channel}-{time.time_ns() // 10**6}-{token_hex(4)}"

@@ -1,25 +1,45 @@
 """A Habitat's Host: its store, with the folder's tools, secrets and transcripts."""
 
+import contextlib
 import logging
 import re
 import secrets
 import weakref
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from umwelten.core.host import Host, shared_host
+from umwelten.core.models.choice import settle
+from umwelten.core.models.resolve import Model
 from umwelten.core.skills.loading import SKILL_TOOL, skill_tool
+from umwelten.core.spec import TaskSpec
+from umwelten.core.stimulus import Stimulus
 from umwelten.core.store.opening import Store, open_postgresql, open_sqlite
 from umwelten.core.store.rows import TASKS
+from umwelten.core.timetable import Timetable
 from umwelten.core.tools import AnyTool
+from umwelten.habitat.agents.briefing import agent_stimulus, project_skills
 from umwelten.habitat.composition import Composition, Offering
+from umwelten.habitat.config import AgentEntry
+from umwelten.habitat.model_choice import NO_FLAGS, model_choice
+from umwelten.habitat.persona import cut_down, load_stimulus
+from umwelten.habitat.runtimes.running import runtime_tool
+from umwelten.habitat.schedules import Schedules
+from umwelten.habitat.tools.sets import under_rules
 from umwelten.habitat.transcripts import copy_session
+from umwelten.habitat.vault import Vault
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import lock_file, read_config_text, write_atomically
 from umwelten.infra.settings import settings
 from umwelten.infra.threads import in_thread
+
+if TYPE_CHECKING:
+    from umwelten.habitat.habitat import Habitat
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +50,13 @@ class HabitatHost(Host):
         self.directory = directory
         self.work_dir = directory.root
         self._composition = Composition(directory)
-        self.openers: weakref.WeakSet[object] = weakref.WeakSet()
+        self.openers: weakref.WeakSet[Habitat] = weakref.WeakSet()
         """The Habitat objects that share this Host and have not been closed."""
+        self.serving: Habitat | None = None
+        self.fired: deque[str] = deque(maxlen=1000)
+        """The Tasks that schedules have made here, for whoever wants to report on them."""
+        self._schedules = Schedules(directory)
+        self.learn_secrets()
 
     @classmethod
     async def open(cls, directory: WorkDirectory) -> "HabitatHost":
@@ -44,19 +69,58 @@ class HabitatHost(Host):
         return self.directory.environ()
 
     def own_tools(self) -> Mapping[str, AnyTool]:
+        self.learn_secrets()
         return self.offering().tools
 
-    def spare_tools(self) -> Mapping[str, AnyTool]:
-        return {**super().spare_tools(), SKILL_TOOL: skill_tool(self.offering().skills)}
+    def secret(self, name: str) -> str | None:
+        return self.directory.secret(name)
 
-    def offering(self) -> Offering:
-        """The folder's tools, under its rules of approval, and its skills. This blocks."""
-        found, rules = self._composition.current(), self.directory.config().approvals
-        allowed = {name: tool for name, tool in found.tools.items() if rules.get(name) != "deny"}
-        return replace(found, tools={name: _with_rule(tool, rules.get(name)) for name, tool in allowed.items()})
+    def spare_tools(self, spec: TaskSpec) -> Mapping[str, AnyTool]:
+        agents = (each for each in self.directory.config().agents if each.id == spec.agent_id)
+        skills = [
+            *self.offering().skills,
+            *(skill for each in agents for skill in project_skills(self.directory, each)),
+        ]
+        return {**super().spare_tools(spec), SKILL_TOOL: skill_tool(skills), runtime_tool.name: runtime_tool}
+
+    def offering(self, *, is_operator: bool = True) -> Offering:
+        """What the folder has for a caller, under its rules of approval. This blocks."""
+        found = self._composition.current()
+        return replace(found, tools=under_rules(found.tools.values(), self.directory.config(), is_operator))
+
+    def stimulus(self, agent: AgentEntry | None, *, is_operator: bool = True, small: bool = False) -> Stimulus:
+        """A sub-agent's or the Habitat's own, as the files are now. This blocks."""
+        self.learn_secrets()
+        offering = self.offering(is_operator=is_operator)
+        if agent is None:
+            stimulus = load_stimulus(self.directory, [*offering.tools.values()], offering.skills, small=small)
+        else:
+            stimulus = agent_stimulus(self.directory, agent, [*offering.tools.values()], offering.skills)
+        return cut_down(stimulus) if small else stimulus
+
+    def learn_secrets(self) -> None:
+        """Reading them is what has them masked. A file that cannot be read is reported where it is needed."""
+        for vault in map(Vault, self.directory.root.glob("agents/*/secrets.json")):
+            with contextlib.suppress(ConfigError):
+                vault.read()
+        with contextlib.suppress(ConfigError):
+            self.directory.environ()
+
+    def default_model(self) -> Model:
+        opener = self.serving or next(iter(self.openers), None)
+        return opener._model_now() if opener else settle(model_choice(self.directory, NO_FLAGS))
+
+    def schedules(self) -> Sequence[Timetable]:
+        return self._schedules.timetables() if self.serving else ()
+
+    async def fire(self, name: str, due: datetime) -> str | None:
+        task_id = await self._schedules.fire(self.serving, name, due) if self.serving else None
+        self.fired.extend(filter(None, [task_id]))
+        return task_id
 
     async def close(self) -> None:
         await super().close()
+        self.serving = None
         await in_thread(self._composition.close)
 
     def memory_folder(self) -> Path:
@@ -71,10 +135,6 @@ class HabitatHost(Host):
             copy_session(self.database, self.directory.sessions, session_id)
         except OSError as error:
             log.warning("The transcript was not updated (%s). The store has every message.", error)
-
-
-def _with_rule(tool: AnyTool, rule: str | None) -> AnyTool:
-    return tool if rule is None else replace(tool, needs_approval=rule == "ask")
 
 
 def _open_store(directory: WorkDirectory) -> Store:

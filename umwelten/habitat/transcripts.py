@@ -2,6 +2,8 @@
 
 import json
 import os
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +20,7 @@ from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import file_name_for, lock_file, write_atomically
 from umwelten.infra.json_files import read_json_object
+from umwelten.infra.masking import masked
 
 BLOCK_BYTES = 2**16
 IMPORTED = "imported"
@@ -35,11 +38,47 @@ def copy_session(database: Database, sessions: Path, session_id: str) -> None:
         copied = history.position_of(tx, session_id, last_id) if last_id else None
         rows = history.rows_from(tx, session_id, 0 if copied is None else copied + 1)
         is_new = file.seek(0, os.SEEK_END) == 0
-        if rows := [row for row in rows if row.message.role != "system" and (is_new or row.task_id != IMPORTED)]:
-            separator = "" if is_new else "\n"  # the format has no final newline
-            file.write((separator + "\n".join(map(_line, rows))).encode())
-            file.flush()
+        rows = [row for row in rows if is_new or row.task_id != IMPORTED]
+        lines: list[str] = []
+        for row in rows:
+            if row.message.compaction and row.message.compaction.marker is not None:
+                _append(file, lines)
+                lines = [_freeze(file, folder, row)]
+            elif row.message.role != "system":
+                lines.append(_line(row))
+        if lines:
+            _append(file, lines)
             _write_meta(tx, folder / "meta.json", session_id, rows[-1].created_at)
+
+
+def mask_again(sessions: Path, session_id: str) -> None:
+    """Take out what has become a secret since it was copied. Every other line stays as it is."""
+    for path in (sessions / file_name_for(session_id)).glob("transcript*.jsonl"):
+        with lock_file(path) as file:
+            file.seek(0)
+            before = file.read().decode(errors="surrogateescape")
+            if (after := masked(before)) != before:
+                file.truncate(0)
+                file.write(after.encode(errors="surrogateescape"))
+
+
+def _append(file: IO[bytes], lines: list[str]) -> None:
+    if lines:
+        separator = "\n" if file.seek(0, os.SEEK_END) else ""  # the format has no final newline
+        file.write((separator + "\n".join(lines)).encode())
+        file.flush()
+
+
+def _freeze(file: IO[bytes], folder: Path, row: MessageRow) -> str:
+    """Move the lines so far to a segment, and give the first of the next. The file stays, for it is the lock."""
+    assert row.message.compaction is not None
+    created, record = timestamp(row.created_at), row.message.compaction
+    segment = folder / f"transcript.{created.replace(':', '-')}.jsonl"
+    file.seek(0)
+    write_atomically(segment, file.read(), replace=False)
+    file.truncate(0)
+    marker = {"type": "umwelten_compaction", "schema": 1, "uuid": row.id, "createdAt": created, **(record.marker or {})}
+    return _as_line(marker | {"summary": masked(record.summary), "predecessorSegment": segment.name})
 
 
 def _last_id(file: IO[bytes]) -> str | None:
@@ -81,8 +120,11 @@ def _line_start(file: IO[bytes], end: int) -> int:
 
 def _line(row: MessageRow) -> str:
     role = "assistant" if row.message.role == "assistant" else "user"
-    message = {"role": role, "content": _content(row.message)}
-    entry = {"type": role, "uuid": row.id, "timestamp": _timestamp(row.created_at), "message": message}
+    message = {"role": role, "content": masked(_content(row.message))}
+    return _as_line({"type": role, "uuid": row.id, "timestamp": timestamp(row.created_at), "message": message})
+
+
+def _as_line(entry: Mapping[str, object]) -> str:
     return well_formed(json.dumps(entry, ensure_ascii=False, separators=(",", ":"))).translate(_LINE_BREAKS)
 
 
@@ -110,14 +152,17 @@ def _write_meta(tx: Connection, path: Path, session_id: str, last_used: float) -
     except ConfigError:
         return  # somebody's edit, and not ours to overwrite
     session, task = SESSIONS.get(tx, session_id), tasks.latest_of(tx, session_id)
-    first = {"sessionId": session.id, "created": _timestamp(session.created_at), "type": session.channel}
+    first = {"sessionId": session.id, "created": timestamp(session.created_at), "type": session.channel}
     user = {"userId": task.user_id} if task and task.user_id else {}
-    latest = {"lastUsed": _timestamp(last_used)}
-    if task:
+    latest = {"lastUsed": timestamp(last_used)}
+    if task and not task.spec.call:
         model = ModelDetails.parse(tasks.model_of(task))
         latest |= {"provider": model.provider, "model": model.name}
-    write_atomically(path, json.dumps(first | user | known | latest, indent=2))
+    notes = {name: value for name, value in (session.notes or {}).items() if name == "nativeSessionRef"}
+    notes |= {"agentId": task.spec.agent_id} if task and task.spec.agent_id else {}
+    write_atomically(path, json.dumps(first | user | known | latest | notes, indent=2))
 
 
-def _timestamp(seconds: float) -> str:
-    return moment(seconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def timestamp(seconds: float | None) -> str:
+    """As the files of a Habitat write a time. None is now."""
+    return moment(time.time() if seconds is None else seconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -2,14 +2,16 @@
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from umwelten.habitat.config import HabitatConfig, read_config
+from umwelten.habitat.vault import Vault
+from umwelten.infra import masking
 from umwelten.infra.env_file import read_env_file
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import write_atomically
-from umwelten.infra.json_files import read_json_object
 
 _PERSONA_FILES = ("STIMULUS.md", "prompts/main.md", "prompts/persona.md")
 _FIRST_STIMULUS = """\
@@ -56,6 +58,10 @@ class WorkDirectory:
     def secret_files(self) -> tuple[Path, Path]:
         return self.root / ".env", self.root / "secrets.json"
 
+    @property
+    def vault(self) -> Vault:
+        return Vault(self.root / "secrets.json")
+
     def config(self) -> HabitatConfig:
         return read_config(self.config_file)
 
@@ -74,26 +80,44 @@ class WorkDirectory:
 
     def environ(self) -> dict[str, str]:
         """The environment, with the folder's .env and secrets.json filling what is unset."""
-        env_file, secrets_file = self.secret_files
-        secrets = {name: str(value) for name, value in read_json_object(secrets_file).items() if value is not None}
-        return secrets | read_env_file(env_file) | {name: value for name, value in os.environ.items() if value}
+        variables = read_env_file(self.root / ".env") | {name: value for name, value in os.environ.items() if value}
+        masking.learn(masking.sounding_secret(variables))
+        return self.vault.read() | variables
+
+    def secret(self, name: str) -> str | None:
+        """Asked for by name, the file comes before the environment."""
+        return self.vault.get(name) or self.environ().get(name)
+
+    def secrets(self, names: Iterable[str]) -> dict[str, str]:
+        """Those of them that are set, for a program's environment."""
+        return {name: value for name in names if (value := self.secret(name)) and "=" not in name}
+
+    def onboard(self) -> list[str]:
+        """Create whichever of the usual files are missing, and name them."""
+        has_config, config = self.config_file.exists(), self.config()
+        created = []
+        try:
+            if not self.persona_files(config):
+                write_atomically(self.root / "STIMULUS.md", _FIRST_STIMULUS, replace=False)
+                created.append("STIMULUS.md")
+            for folder in (config.tools_dir, "skills"):
+                if not (self.root / folder).exists():
+                    (self.root / folder).mkdir(parents=True, exist_ok=True)
+                    created.append(f"{folder}/")
+            if not has_config:
+                first = {"name": self.root.name, "agents": [], "toolsDir": "tools", "skillsDirs": ["./skills"]}
+                write_atomically(self.config_file, json.dumps(first, indent=2) + "\n", replace=False)
+                created.append(self.config_file.name)
+        except OSError as error:
+            raise ConfigError(f"{self.root} cannot be a work directory: {error.strerror}") from None
+        return created
 
     def prepare(self, *, onboard: bool) -> None:
         """Create what is missing, and change nothing that is there."""
         try:
             self.root.mkdir(parents=True, exist_ok=True)
-            if onboard and not self.config_file.exists():
-                if not self.persona_files(HabitatConfig()):
-                    write_atomically(self.root / "STIMULUS.md", _FIRST_STIMULUS, replace=False)
-                for folder in ("tools", "skills"):
-                    (self.root / folder).mkdir(exist_ok=True)
-                first = {
-                    "name": self.root.name,
-                    "agents": [],
-                    "toolsDir": "tools",
-                    "skillsDirs": ["./skills"],
-                }
-                write_atomically(self.config_file, json.dumps(first, indent=2) + "\n", replace=False)
         except OSError as error:
             cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
             raise ConfigError(f"{self.root} cannot be a work directory: {cause}") from None
+        if onboard and not self.config_file.exists():
+            self.onboard()

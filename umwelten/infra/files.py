@@ -29,9 +29,10 @@ def decode_text(data: bytes) -> str:
     if marked:
         text = data.decode(marked, errors="replace")
     else:
-        text = data.decode("utf-8-sig", errors="surrogateescape")
-        if not text.isascii():
-            text = text.translate(_WINDOWS_1252)
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("utf-8-sig", errors="surrogateescape").translate(_WINDOWS_1252)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -54,12 +55,12 @@ def read_config_text(path: Path, *, tail: bool = False) -> str:
         raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
 
 
-def write_atomically(path: Path, text: str | bytes, *, replace: bool = True) -> None:
+def write_atomically(path: Path, text: str | bytes, *, replace: bool = True, mode: int | None = None) -> None:
     """Make `path` hold all of `text` or stay as it was. Without `replace`, an existing file wins."""
     draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
-        with draft.open("xb") as file:
-            if path.exists():
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode or 0o666), "wb") as file:
+            if mode is None and path.exists():
                 os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
             file.write(text.encode() if isinstance(text, str) else text)
             file.flush()

@@ -60,3 +60,5 @@ class Program:
 
 TEMPORAL = Program("temporal", "temporalio-cli>=1.7", 50)
 OLLAMA = Program("ollama", "ollama[version='>=0.24', build=cpu*]", 30)
+RIPGREP = Program("rg", "ripgrep>=13", 2)
+MISE = Program("mise", "mise", 30)

@@ -16,6 +16,8 @@ from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.types import AttributeValue
 
+from umwelten.infra.masking import masked
+
 log = logging.getLogger(__name__)
 
 Attributes = Mapping[str, AttributeValue | None]
@@ -46,7 +48,7 @@ def span(name: str, attributes: Attributes, parent: str | None, kind: trace.Span
 
 
 def known(attributes: Attributes) -> dict[str, AttributeValue]:
-    return {name: value for name, value in attributes.items() if value is not None}
+    return {name: masked(value) for name, value in attributes.items() if value is not None}
 
 
 def mark_failed(current: trace.Span, kind: str) -> None:

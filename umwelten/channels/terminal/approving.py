@@ -25,7 +25,8 @@ def described(approval: Approval, standing: str = "needs approval") -> str:
     if len(arguments) > 100:
         arguments = json.dumps(approval.arguments, ensure_ascii=False, indent=2)
     why = f" ({' '.join(approval.reason.split())})" if approval.reason else ""
-    text = f"{approval.tool} {standing}{why}: {arguments}"
+    whose = f"{approval.agent}'s " if approval.agent else ""
+    text = f"{whose}{approval.tool} {standing}{why}: {arguments}"
     return "".join(sign if sign.isprintable() or sign == "\n" else json.dumps(sign)[1:-1] for sign in text)
 
 

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
@@ -39,6 +40,16 @@ COMMANDS = {
 }
 
 
+@dataclass(frozen=True)
+class Command:
+    """One that the REPL's owner adds. `run` gets the whole line, and gives what is to be said."""
+
+    argument: str
+    meaning: str
+    run: Callable[[str], Awaitable[str | None]]
+    starts_anew: bool = False
+
+
 class Repl:
     def __init__(
         self,
@@ -46,7 +57,9 @@ class Repl:
         open_chat: Opener,
         adopt: Adopter,
         after_turn: Callable[[ModelResponse], None] | None = None,
+        commands: Mapping[str, Command] | None = None,
     ) -> None:
+        self._commands = commands or {}
         self._title = title
         self._open_chat = open_chat
         self._adopt = adopt
@@ -62,7 +75,7 @@ class Repl:
         await self._finish_adopted()
         if self._is_typed:
             chat = await self._open()
-            self._say(f"{self._title} · {chat.model} · session {chat.id}", "bold")
+            self._say(f"{self._title} · {chat._answerer()} · session {chat.id}", "bold")
             self._say("Ctrl-C cancels a turn, Alt-Enter starts a new line, /help lists commands.")
             await self._reporting(self._take_up_parked(chat))
         async for line in input_lines():
@@ -109,6 +122,9 @@ class Repl:
         skills = await self._skills(chat) if word.startswith("/") else []
         if word.lower() in COMMANDS:
             await getattr(self, f"_{word.lower()[1:]}_command")(chat, rest)
+        elif command := self._commands.get(word.lower()):
+            self._say(await command.run(line) or "", "none")
+            self._chat = None if command.starts_anew else self._chat
         elif skill := next((each for each in skills if each.user_invocable and f"/{each.name}" == word), None):
             await self._follow(chat._send(rendered(skill, rest), {}, chat._output, skill=skill.name))
         elif re.fullmatch(r"/[A-Za-z]+", line):
@@ -170,8 +186,9 @@ class Repl:
             self._say(f"{tool.name} ({tool.effect}{asks}): {one_line(tool.description, 100)}", "none")
 
     async def _help_command(self, _chat: Interaction, _: str) -> None:
-        for name, (argument, meaning) in COMMANDS.items():
-            self._say(f"{f'{name} {argument}':<21}{meaning}", "none")
+        added = {name: (each.argument, each.meaning) for name, each in self._commands.items() if each.meaning}
+        for name, (argument, meaning) in (added | COMMANDS).items():
+            self._say(f"{f'{name} {argument}':<27}{meaning}", "none")
 
     async def _skills(self, chat: Interaction) -> list[Skill]:
         await chat.resume()

@@ -17,6 +17,7 @@ from umwelten.core.events import (
     AnswerEvent,
     CompactionEvent,
     Event,
+    ProgressEvent,
     ReasoningEvent,
     RetryEvent,
     StatusEvent,
@@ -109,6 +110,8 @@ class TurnView:
                     f"{'✗' if event.is_error else '←'} {event.name}: {event.preview}",
                     "red" if event.is_error else "dim",
                 )
+            case ProgressEvent():
+                self._note(f"  · {event.text}", "dim")
             case CompactionEvent():
                 self._note(f"Compacted the first {event.messages:,} messages ({event.strategy}).", "dim")
             case StatusEvent(state="submitted" | "working"):

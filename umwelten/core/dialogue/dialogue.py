@@ -214,7 +214,7 @@ class Dialogue:
         return self._started
 
     async def _spec(self, host: Host, habitat: str | None) -> DialogueSpec:
-        seats, offers = [], []
+        seats, offers, parent = [], [], running_tool.get()
         for name, model, stimulus, frame in self._roles():
             session_id = f"{self.id}.{name}" if name else f"{self.id}:moderator"
             task = None
@@ -222,7 +222,11 @@ class Dialogue:
                 chat = Interaction(model, stimulus, id=session_id, user_id=self._user_id, on_approval=self._on_approval)
                 task, equipment = await chat._ready(host, None)
                 task = task.model_copy(
-                    update={"system": f"{task.system}\n\n{frame}".strip(), "agent_name": name or "moderator"}
+                    update={
+                        "system": f"{task.system}\n\n{frame}".strip(),
+                        "agent_name": name or "moderator",
+                        "is_operator": parent is None or parent.is_operator,
+                    }
                 )
                 offers.append(equipment)
                 host.offers[session_id] = equipment
@@ -231,7 +235,6 @@ class Dialogue:
             loop=asyncio.get_running_loop(), until=self._until, seats=tuple(offers)
         )
         runners = [runner for offer in offers for runner in offer.runners.values()]
-        parent = running_tool.get()
         envelope = Envelope(
             task_id=str(uuid.uuid4()),
             session_id=self.id,

@@ -12,6 +12,7 @@ from umwelten.core.models.failures import ProviderError, provider_message
 from umwelten.core.models.runner import Chunk, Piece
 from umwelten.core.models.think_tags import CLOSING, OPENING, Part, ThinkTags
 from umwelten.core.response import ReasoningDetail, TokenUsage
+from umwelten.infra.masking import split_stream
 
 # Lists of blocks that a provider wants back unchanged, and the field of a block that arrives in pieces.
 _BLOCK_LISTS = {
@@ -43,6 +44,7 @@ class StreamAssembler:
         self._tags = ThinkTags()
         self._model = model
         self._on_text = on_text
+        self._held_back: dict[Part, str] = {}
         self._parts: dict[Part, list[str]] = {"text": [], "reasoning": []}
         self._half_pair: dict[Part, str] = {}
         self._reasoning_field = ""
@@ -73,6 +75,8 @@ class StreamAssembler:
     def message(self) -> Message:
         """The whole reply."""
         self._take_text(*self._tags.rest())
+        while self._held_back:
+            self._keep(*self._held_back.popitem())
         reasoning = "".join(self._parts["reasoning"])
         blocks = dict(self._blocks)
         if reasoning and self._calls and not blocks:
@@ -124,8 +128,12 @@ class StreamAssembler:
         text = self._half_pair.pop(part, "") + text
         if "\ud800" <= text[-1:] <= "\udbff":  # the other half of this character is in the next chunk
             text, self._half_pair[part] = text[:-1], text[-1]
-        if text := well_formed(text):
-            self.characters += len(text)
+        self.characters += len(text := well_formed(text))
+        text, self._held_back[part] = split_stream(self._held_back.get(part, "") + text)
+        self._keep(part, text)
+
+    def _keep(self, part: Part, text: str) -> None:
+        if text:
             self._parts[part].append(text)
             self._on_text(part, text)
 

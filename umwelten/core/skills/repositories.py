@@ -1,7 +1,6 @@
 """Skills in a git repository, which is cloned once."""
 
 import hashlib
-import os
 import re
 import shutil
 import subprocess
@@ -9,31 +8,35 @@ from pathlib import Path
 
 from umwelten.infra.errors import ConfigError, one_line
 from umwelten.infra.files import lock_file
+from umwelten.infra.git import git_environment, url_of, without_credentials
 
 CLONE_SECONDS = 120
-
-_SHORTHAND = re.compile(r"\w[\w-]*/[\w.-]+")
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
 
 def cloned(source: str, cache: Path) -> Path:
     """The clone of a URL, a path or GitHub's `owner/repo`, each perhaps with `#branch-or-tag`."""
     place, _, ref = source.strip().partition("#")
-    url = f"https://github.com/{place}" if _SHORTHAND.fullmatch(place) else place
-    words = re.split(r"[/:]", _plain(url))[-2:] + ([ref] if ref else [])
-    folder = cache / re.sub(r"[^\w.-]|^\.", "_", "_".join(words))[-150:].lstrip("._")
     try:
-        if folder.exists() and _origin(folder) not in (None, _plain(url)):  # the same names at another host
-            folder = folder.with_name(f"{folder.name}_{hashlib.sha256(_plain(url).encode()).hexdigest()[:8]}")
-        if not folder.exists():
+        if not (folder := clone_folder(source, cache)).exists():
             with lock_file(cache / ".lock"):
                 if not folder.exists():
-                    _clone(url, ref, folder)
+                    _clone(url_of(place), ref, folder)
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         cause = getattr(error, "stderr", None) or ("git is not installed" if not shutil.which("git") else error)
         raise ConfigError(
-            _CREDENTIALS.sub("", f"The skills at {source} cannot be cloned: {one_line(cause, 200)}")
+            without_credentials(f"The skills at {source} cannot be cloned: {one_line(cause, 200)}")
         ) from None
+    return folder
+
+
+def clone_folder(source: str, cache: Path) -> Path:
+    """Where its clone is, or would go."""
+    place, _, ref = source.strip().partition("#")
+    url = _plain(url_of(place))
+    words = re.split(r"[/:]", url)[-2:] + ([ref] if ref else [])
+    folder = cache / re.sub(r"[^\w.-]|^\.", "_", "_".join(words))[-150:].lstrip("._")
+    if folder.exists() and _origin(folder) not in (None, url):  # the same names at another host
+        return folder.with_name(f"{folder.name}_{hashlib.sha256(url.encode()).hexdigest()[:8]}")
     return folder
 
 
@@ -45,7 +48,7 @@ def _clone(url: str, ref: str, folder: Path) -> None:
     options = ["--quiet", "--depth=1", "--config=core.symlinks=false", *([f"--branch={ref}"] if ref else [])]
     subprocess.run(
         ["git", "clone", *options, "--", url, str(draft)],
-        env=os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"},
+        env=git_environment(),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -63,4 +66,4 @@ def _origin(folder: Path) -> str | None:
 
 
 def _plain(url: str) -> str:
-    return _CREDENTIALS.sub("", url.strip().rstrip("/").removesuffix(".git").rstrip("/"))
+    return without_credentials(url.strip().rstrip("/").removesuffix(".git").rstrip("/"))

@@ -1,81 +1,108 @@
-"""Tool calls that wait for a person. A Task is `input-required` exactly while one of its steps is parked."""
+"""Tool calls that wait for a person. A Task is `input-required` exactly while it or a sub-agent has one parked."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam
 
 from umwelten.core.context import parse_arguments
 from umwelten.core.events import ApprovalEvent
 from umwelten.core.store import event_log, jobs, sessions, steps, tasks
 from umwelten.core.store.rows import STEPS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
-from umwelten.core.task import Approval, Envelope
+from umwelten.core.task import Approval
+from umwelten.infra.masking import masked
 
 DENIED = "This call was not run: it needs a person's yes, and they did not approve it."
 WENT_ON = "They sent another message instead."
 
-_PARKED = select(TASKS.c.id, TASKS.c.user_id, TASKS.c.spec).where(
-    TASKS.c.session_id == bindparam("session"), TASKS.c.state == "input-required"
-)
+_PARKED = TASKS.table.select().where(TASKS.c.session_id == bindparam("session"), TASKS.c.state == "input-required")
 
 
 def park(tx: Connection, task_id: str, number: int, reason: str | None = None) -> None:
     task, step = TASKS.get(tx, task_id), STEPS.get(tx, task_id, number)
-    waiting = (TASKS.get(tx, each) for each in sessions.queue_of(tx, task.session_id)[1:])
-    if not task.spec.is_attended and any(
-        each.user_id == task.user_id and not each.cancel_requested for each in waiting
-    ):
-        task = tasks.alter_course(tx, task, {"superseded": True})
-    if task.course.superseded:
+    line = [task, *tasks.delegators(tx, task)]
+    if any([_is_superseded(tx, each) for each in line]):  # noqa: C419 (each is marked)
+        task = tasks.alter_course(tx, TASKS.get(tx, task_id), {"superseded": True})
         return steps.record_result(tx, task, step, f"{DENIED} {WENT_ON}", is_error=True)
     STEPS.update(tx, task_id, number, state="parked", owner=None, calls=0, reason=reason)
-    event_log.append(tx, task_id, [ApprovalEvent(approval=_approval(STEPS.get(tx, task_id, number)))])
-    if task.state != "input-required":
-        tasks.set_state(tx, task_id, "input-required")
+    event = ApprovalEvent(approval=_approval(task, STEPS.get(tx, task_id, number)))
+    for each in line:
+        state = tasks.lock(tx, each.id).state
+        event_log.append(tx, each.id, [event])
+        if state == "working":
+            tasks.set_state(tx, each.id, "input-required")
     return None
 
 
 def pending(tx: Connection, task: TaskRow) -> tuple[Approval, ...]:
-    return tuple(map(_approval, _parked(tx, task)))
+    return tuple(_approval(*each) for each in _parked(tx, task))
 
 
 def decide(
     tx: Connection, task_id: str, numbers: Collection[int] | None, approved: bool, by: str | None, reason: str | None
 ) -> tuple[Approval, ...]:
     """Decide the parked steps named, or all of them. Gives those that were still undecided: the first word stands."""
-    task = tasks.lock(tx, task_id)
-    parked = _parked(tx, task)
-    decided = [step for step in parked if numbers is None or step.number in numbers]
-    for step in decided:
-        STEPS.update(tx, task_id, step.number, state="pending", approved=approved, decided_by=by)
-        if not approved:
-            steps.record_result(tx, task, step, f"{DENIED} {reason or ''}".strip(), is_error=True)
-    if decided:
-        jobs.nudge(tx, task_id)
-        if len(decided) == len(parked):
-            tasks.set_state(tx, task_id, "working")
-    return tuple(map(_approval, decided))
+    decided: list[Approval] = []
+    for found, seen in list(_parked(tx, tasks.lock(tx, task_id), numbers)):
+        task, step = tasks.lock(tx, found.id), STEPS.get(tx, found.id, seen.number)
+        if step.state == "parked":
+            STEPS.update(tx, task.id, step.number, state="pending", approved=approved, decided_by=by)
+            if not approved:
+                steps.record_result(tx, task, step, f"{DENIED} {reason or ''}".strip(), is_error=True)
+            jobs.nudge(tx, task.id)
+            go_on_if_free(tx, task)
+            decided.append(_approval(task, step))
+    return tuple(decided)
 
 
-def supersede(tx: Connection, new: Envelope) -> bool:
+def go_on_if_free(tx: Connection, task: TaskRow) -> None:
+    """A Task that has nothing parked any more is working again, and so may be those that wait for it."""
+    for each in [task, *tasks.delegators(tx, task)]:
+        now = tasks.lock(tx, each.id)
+        if now.state == "input-required" and not now.cancel_requested and not any(_parked(tx, now)):
+            tasks.set_state(tx, now.id, "working")
+
+
+def supersede(tx: Connection, new: TaskRow) -> bool:
     """A new message from the person who was asked is a no, so that an approval cannot block their session."""
-    parked = tx.execute(_PARKED, {"session": new.session_id}).first()
+    parked = next(iter(TASKS.query(tx, _PARKED, session=new.session_id)), None)
     # A tool's message is not the person's own, and only clears away what nobody is being asked about.
-    if parked is None or parked.user_id != new.user_id or (new.parent_task_id and parked.spec.is_attended):
+    if parked is None or not _follows(new, parked) or (new.parent_task_id and parked.spec.is_attended):
         return False
-    decide(tx, parked.id, None, False, new.user_id, WENT_ON)
-    tasks.alter_course(tx, TASKS.get(tx, parked.id), {"superseded": True})
+    denied = decide(tx, parked.id, None, False, new.user_id, WENT_ON)
+    for task_id in {parked.id, *(each.task_id for each in denied)}:
+        tasks.alter_course(tx, TASKS.get(tx, task_id), {"superseded": True})
     return True
 
 
-def _parked(tx: Connection, task: TaskRow) -> list[StepRow]:
+def _follows(later: TaskRow, earlier: TaskRow) -> bool:
+    """Two questions of one turn to one sub-agent only take turns."""
+    return later.user_id == earlier.user_id and tasks.root_of(later) != tasks.root_of(earlier)
+
+
+def _is_superseded(tx: Connection, task: TaskRow) -> bool:
+    waiting = (TASKS.get(tx, each) for each in sessions.queue_of(tx, task.session_id)[1:])
+    if not task.spec.is_attended and any(_follows(each, task) and not each.cancel_requested for each in waiting):
+        task = tasks.alter_course(tx, tasks.lock(tx, task.id), {"superseded": True})
+    return task.course.superseded
+
+
+def _parked(tx: Connection, task: TaskRow, numbers: Collection[int] | None = None) -> Iterator[tuple[TaskRow, StepRow]]:
     if task.state != "input-required" or task.cancel_requested:
-        return []
-    return [step for step in steps.unfinished(tx, task.id) if step.state == "parked"]
+        return
+    for step in steps.unfinished(tx, task.id):
+        if numbers is None or step.number in numbers:
+            if step.state == "parked":
+                yield task, step
+            elif step.state == "delegated":
+                yield from _parked(tx, TASKS.get(tx, step.child_task_id))
 
 
-def _approval(step: StepRow) -> Approval:
+def _approval(task: TaskRow, step: StepRow) -> Approval:
     assert step.call is not None
-    arguments: Any = parse_arguments(step.call.arguments) or {}
-    return Approval(task_id=step.task_id, step=step.number, tool=step.name, arguments=arguments, reason=step.reason)
+    arguments: Any = masked(parse_arguments(step.call.arguments) or {})
+    agent = tasks.agent_of(task) if task.spec.origin else None
+    return Approval(
+        task_id=task.id, step=step.number, tool=step.name, arguments=arguments, reason=masked(step.reason), agent=agent
+    )

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam
 
-from umwelten.core.events import Event
+from umwelten.core.events import Delta, Event
 from umwelten.core.store.rows import EVENTS
+from umwelten.infra.masking import is_masking, masked
 
 _AFTER = (
     EVENTS.table.select()
@@ -15,9 +16,16 @@ _AFTER = (
 
 
 def append(tx: Connection, task_id: str, events: Sequence[Event]) -> None:
-    EVENTS.insert(tx, *({"task_id": task_id, "event": event} for event in events))
+    EVENTS.insert(tx, *({"task_id": task_id, "event": _masked(event)} for event in events))
 
 
 def after(tx: Connection, task_id: str, cursor: int) -> list[Event]:
     rows = EVENTS.query(tx, _AFTER, task=task_id, cursor=cursor)
-    return [row.event.model_copy(update={"cursor": row.id}) for row in rows]
+    return [_masked(row.event).model_copy(update={"cursor": row.id}) for row in rows]
+
+
+def _masked(event: Event) -> Event:
+    """On the way out too, for what has become a secret since. Streamed text has offsets, and is masked as it comes."""
+    if not is_masking() or isinstance(event, Delta):
+        return event
+    return type(event).model_validate(masked(event.model_dump()))

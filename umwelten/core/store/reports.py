@@ -22,6 +22,7 @@ from umwelten.core.store import approvals, history, owners, steps, tasks
 from umwelten.core.store.rows import JOBS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.core.task import OPEN_STATES, StepReport, Task
+from umwelten.infra.masking import masked
 
 # By the finish reason of a Task that failed.
 _FAILURES = {
@@ -35,13 +36,13 @@ _FAILURES = {
 def describe(tx: Connection, task_id: str) -> Task:
     row = TASKS.get(tx, task_id)
     taken = steps.of_task(tx, task_id)
-    spend = total_spend(taken)
+    spend = spend_with_sub_agents(tx, taken)
     return Task(
         id=row.id,
         state=row.state,
-        prompt=history.prompt_of(tx, task_id),
-        answer=history.answer_of(history.of_task(tx, task_id)).content if row.state == "completed" else None,
-        error=row.error,
+        prompt=masked(history.prompt_of(tx, task_id)),
+        answer=masked(history.answer_of(history.of_task(tx, task_id)).content) if row.state == "completed" else None,
+        error=masked(row.error),
         finish_reason=row.finish_reason,
         waiting_for=_waiting_for(tx, row),
         approvals=approvals.pending(tx, row),
@@ -63,11 +64,10 @@ def newest(tx: Connection, limit: int | None, session_id: str | None = None) -> 
 
 
 def parked(tx: Connection) -> list[Task]:
-    return [
-        task
-        for each in tasks.undelivered(tx)
-        if TASKS.get(tx, each).state == "input-required" and (task := describe(tx, each)).approvals
-    ]
+    """Without the Tasks of sub-agents, whose approvals are those of the Tasks that wait for them too."""
+    rows = (TASKS.get(tx, each) for each in tasks.undelivered(tx))
+    found = [describe(tx, row.id) for row in rows if row.state == "input-required" and not row.spec.origin]
+    return [task for task in found if task.approvals]
 
 
 def ids_starting_with(tx: Connection, prefix: str) -> list[str]:
@@ -83,11 +83,13 @@ def response(tx: Connection, task_id: str) -> tuple[ModelResponse, OutputSpec | 
     messages = history.of_task(tx, task_id)
     answer = history.answer_of(messages)
     if task.state != "completed" or task.ended_at is None:
-        failure = _FAILURES.get(task.finish_reason or "", TaskFailed)(task.error or f"Task {task_id} failed", task_id)
+        failure = _FAILURES.get(task.finish_reason or "", TaskFailed)(
+            masked(task.error) or f"Task {task_id} failed", task_id
+        )
         if isinstance(failure, InvalidObject):
             failure.text = answer.content
         raise failure
-    spend = total_spend(steps.of_task(tx, task_id))
+    spend = spend_with_sub_agents(tx, steps.of_task(tx, task_id))
     model = ModelDetails.parse(answer.model or tasks.model_of(task))
     metadata = ResponseMetadata(
         task_id=task_id,
@@ -109,7 +111,12 @@ def response(tx: Connection, task_id: str) -> tuple[ModelResponse, OutputSpec | 
 
 
 def total_spend(taken: Sequence[StepRow]) -> Spend:
-    return sum((steps.spend_of(step) for step in taken if step.kind != "tool"), Spend())
+    return sum((steps.spend_of(step) for step in taken if step.kind != "tool" or step.prompt_tokens), Spend())
+
+
+def spend_with_sub_agents(tx: Connection, taken: Sequence[StepRow]) -> Spend:
+    children = (steps.of_task(tx, step.child_task_id) for step in taken if step.child_task_id)
+    return sum((spend_with_sub_agents(tx, each) for each in children), total_spend(taken))
 
 
 def moment(seconds: float) -> datetime:
@@ -128,6 +135,7 @@ def _step_report(step: StepRow) -> StepReport:
         seconds=seconds,
         approved=step.approved,
         decided_by=step.decided_by,
+        child_task_id=step.child_task_id,
     )
 
 
@@ -147,5 +155,7 @@ def _waiting_for(tx: Connection, task: TaskRow) -> str | None:
         elif task.channel == "cli":
             way = f"`umwelten run --session {shlex.quote(task.session_id)}` with the same --tools and no prompt"
         return f"a process with the model {tasks.model_of(task)}{tools}, such as {way}"
+    if children := [str(step.child_task_id) for step in steps.unfinished(tx, task.id) if step.state == "delegated"]:
+        return f"its sub-agent's Task {children[0]}" + (f" and {len(children) - 1} more" if children[1:] else "")
     ahead = tasks.ahead_of(tx, task)
     return f"Task {ahead[0]}, which is ahead of it in the session" if ahead else None

@@ -1,7 +1,9 @@
 """Sessions: creating one, adding a message without a turn, and forking."""
 
 import time
+from collections.abc import Mapping
 
+from pydantic import JsonValue
 from sqlalchemy import Connection, bindparam, or_, select
 
 from umwelten.core.messages import Message
@@ -40,6 +42,16 @@ def add_message(tx: Connection, session_id: str, channel: str, message: Message)
         history.receive(tx, queue[-1], message, for_later=True)
     else:
         history.append(tx, session_id, None, message)
+
+
+def note(tx: Connection, session_id: str, notes: Mapping[str, JsonValue]) -> None:
+    lock(tx, session_id)
+    SESSIONS.update(tx, session_id, notes={**(SESSIONS.get(tx, session_id).notes or {}), **notes})
+
+
+def users_of(tx: Connection, session_id: str) -> set[str | None]:
+    """Everybody who has had a Task in the session."""
+    return set(tx.execute(select(TASKS.c.user_id).where(TASKS.c.session_id == session_id).distinct()).scalars())
 
 
 def fork(tx: Connection, source: str, target: str, channel: str, at: int | None) -> None:

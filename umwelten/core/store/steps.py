@@ -8,13 +8,14 @@ from typing import Literal
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from umwelten.core.events import PREVIEW_CHARS, Delta, RetryEvent, ToolResultEvent
+from umwelten.core.events import PREVIEW_CHARS, Delta, ProgressEvent, RetryEvent, TextEvent, ToolResultEvent
 from umwelten.core.messages import Message, ToolCall
 from umwelten.core.models.prices import cost_of
 from umwelten.core.response import Cost, Spend, TokenUsage
 from umwelten.core.store import budgets, event_log, history, owners, tasks
 from umwelten.core.store.rows import STEPS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
+from umwelten.infra.masking import masked
 from umwelten.infra.processes import ProcessId
 
 MAX_INTERRUPTIONS = 4
@@ -85,7 +86,7 @@ def claim(
     """
     task = tasks.lock(tx, task_id)
     step = STEPS.find(tx, task_id, number)
-    if step is None or step.state in ("done", "parked"):
+    if step is None or step.state in ("done", "parked", "delegated"):
         return "settled"
     effect = "once" if step.call and step.name in unsafe else step.effect
     if step.state == "running":
@@ -101,7 +102,7 @@ def claim(
     if task.cancel_requested:
         return "settled"
     if step.kind == "model":
-        # An earlier call has parked itself, or a power cut undid a result that Temporal had heard of.
+        # An earlier call has parked or delegated, or a power cut undid a result that Temporal had heard of.
         if unfinished(tx, task_id)[0].number != number:
             return "settled"
         history.join_inbox(tx, task)
@@ -190,12 +191,43 @@ def record_text(tx: Connection, batches: Sequence[tuple[Claim, Sequence[Delta]]]
 
 def record_result(tx: Connection, task: TaskRow, step: StepRow, content: str, *, is_error: bool) -> None:
     assert step.call is not None
+    STEPS.update(tx, task.id, step.number, state="done", ended_at=time.time())
+    if task.spec.call:
+        return _conclude(tx, task, step, content, is_error)
     result = Message(role="tool", content=content, tool_call_id=step.call.id, is_error=is_error)
     history.append(tx, task.session_id, task.id, result)
-    STEPS.update(tx, task.id, step.number, state="done", ended_at=time.time())
     preview = content[:PREVIEW_CHARS]
     event = ToolResultEvent(step=step.number, name=step.call.name, preview=preview, is_error=is_error)
-    event_log.append(tx, task.id, [event])
+    return event_log.append(tx, task.id, [event])
+
+
+def record_progress(tx: Connection, task: TaskRow, number: int, text: str) -> None:
+    """For the Task's followers, and those of every Task that waits for it."""
+    line = masked(text)[:PREVIEW_CHARS]
+    event_log.append(tx, tasks.lock(tx, task.id).id, [ProgressEvent(step=number, text=line)])
+    pass_progress_up(tx, task, line)
+
+
+def pass_progress_up(tx: Connection, task: TaskRow, text: str) -> None:
+    if task.spec.origin and task.parent_task_id:
+        parent = TASKS.get(tx, task.parent_task_id)
+        record_progress(tx, parent, task.spec.origin.step, f"{tasks.agent_of(task)}: {text}")
+
+
+def record_spend(tx: Connection, held: Claim, spend: Spend) -> None:
+    """What a tool has paid a model of its own."""
+    if rows := lock_if_held(tx, held):
+        STEPS.update(tx, held.task.id, held.step.number, **spend_columns(spend_of(rows[1]) + spend))
+
+
+def _conclude(tx: Connection, task: TaskRow, step: StepRow, content: str, is_error: bool) -> None:
+    """End a Task that is this one call."""
+    if is_error:
+        tasks.end(tx, task, "canceled" if task.cancel_requested else "failed", error=content[:PREVIEW_CHARS])
+    else:
+        history.append(tx, task.session_id, task.id, Message(role="assistant", content=content))
+        event_log.append(tx, task.id, [TextEvent(step=step.number, attempt=step.attempts, offset=0, text=content)])
+        tasks.end(tx, task, "completed", finish_reason="stop")
 
 
 def spend_of(step: StepRow) -> Spend:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import JsonValue, TypeAdapter
 from sqlalchemy import (
     BigInteger,
     Dialect,
@@ -93,6 +93,8 @@ class SessionRow(Row, table=True):
     id: str = Field(primary_key=True)
     channel: str
     forked_from: str | None
+    notes: dict[str, JsonValue] | None = _json(dict[str, JsonValue])
+    """What a Habitat keeps about it, such as the sessions that outside runtimes hold for it."""
     created_at: float = Field(sa_type=Double)
 
 
@@ -148,7 +150,7 @@ class MessageRow(Row, table=True):
 class StepRow(Row, table=True):
     """One model call or tool call: `pending`, then `running` under an owner, then `done`.
 
-    A tool call is `parked` while it waits for approval.
+    A tool call is `parked` while it waits for approval, and `delegated` while it waits for a sub-agent.
     """
 
     __tablename__ = "steps"
@@ -170,6 +172,7 @@ class StepRow(Row, table=True):
     """Why the tool asked for approval."""
     approved: bool | None
     decided_by: str | None
+    child_task_id: str | None
     calls: int
     """What it counts for in a budget of steps."""
     held_tokens: int = Field(sa_type=BigInteger)

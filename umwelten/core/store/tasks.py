@@ -39,13 +39,29 @@ def envelope_of(task: TaskRow) -> Envelope:
     return Envelope(task_id=task.id, **shared)
 
 
+def delegators(tx: Connection, task: TaskRow) -> list[TaskRow]:
+    """The Tasks that wait for this one's answer, the nearest first."""
+    if not (task.spec.origin and task.parent_task_id):
+        return []
+    parent = TASKS.get(tx, task.parent_task_id)
+    return [parent, *delegators(tx, parent)]
+
+
+def agent_of(task: TaskRow) -> str:
+    return task.spec.agent_id or task.spec.agent_name or "a sub-agent"
+
+
+def root_of(task: TaskRow) -> str:
+    return task.spec.origin.root_task_id if task.spec.origin else task.id
+
+
 def submit(
     tx: Connection, envelope: Envelope, spec: TaskSpec, prompt: Message | None, placement: jobs.Placement
 ) -> None:
     """Accept a Task. From this commit on, any process can finish it. Without a prompt it answers what is there."""
     session_id, task_id = envelope.session_id, envelope.task_id
     if envelope.parent_task_id:
-        _lock_family_ties(tx)
+        lock_family_ties(tx)
     sessions.open_and_lock(tx, session_id, envelope.channel)
     if prompt is None and spec.purpose == "reply" and not (history.length(tx, session_id) or queue_of(tx, session_id)):
         raise InputError("The conversation has no message to answer; pass one, or call add_message first")
@@ -107,13 +123,20 @@ def is_delivering(tx: Connection, owner: str) -> bool:
 
 def request_cancel(tx: Connection, task_id: str) -> list[str]:
     """Flag a Task and all that descends from it, and name those that were unfinished."""
-    _lock_family_ties(tx)
+    lock_family_ties(tx)
     task = lock(tx, task_id)
     if task.state not in OPEN_STATES:
         return []
     TASKS.update(tx, task_id, cancel_requested=True)
     jobs.release_hold(tx, task_id)
     return [task_id] + [flagged for child in _children(tx, task_id) for flagged in request_cancel(tx, child.id)]
+
+
+def release_holds(tx: Connection, task_id: str) -> None:
+    """A Task that a person has named cannot go on without its sub-agents."""
+    jobs.release_hold(tx, task_id)
+    for child in _children(tx, task_id):
+        release_holds(tx, child.id)
 
 
 def end(
@@ -137,11 +160,11 @@ def end(
         state, error, finish_reason = "completed", None, task.course.answered
     TASKS.update(tx, task.id, state=state, error=error, finish_reason=finish_reason, ended_at=time.time())
     event_log.append(tx, task.id, [StatusEvent(state=state, detail=error)])
-    if task.parent_task_id:
+    if task.parent_task_id and not task.spec.origin:
         jobs.nudge(tx, task.parent_task_id)
 
 
-def _lock_family_ties(tx: Connection) -> None:
+def lock_family_ties(tx: Connection) -> None:
     """One at a time, or a new child could slip past a cancel, and two could each close half of a cycle."""
     if is_postgresql(tx):
         tx.execute(STORE.table.select().with_for_update())

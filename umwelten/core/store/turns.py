@@ -11,11 +11,12 @@ from umwelten.core.messages import Message, ToolCall
 from umwelten.core.plan import Plan, PlannedTool
 from umwelten.core.response import Spend
 from umwelten.core.spec import StepKind, TaskSpec
-from umwelten.core.store import approvals, budgets, event_log, history, jobs, owners, steps, tasks
-from umwelten.core.store.rows import STEPS, TASKS
+from umwelten.core.store import approvals, budgets, delegation, event_log, history, jobs, owners, steps, tasks
+from umwelten.core.store.rows import JOBS, STEPS, TASKS
 from umwelten.core.store.steps import Claim
 from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.core.task import OPEN_STATES, Envelope, TaskState
+from umwelten.infra.masking import masked
 
 NOT_RUN = "This call was not run, because its turn was stopped."
 NO_PROGRESS = f"The turn was restarted {jobs.MAX_RESTARTS} times without getting any further, and was given up"
@@ -56,7 +57,15 @@ def submit(
 ) -> bool:
     """Accept a Task. True if that denied an approval, whose Task now has something to go on with."""
     tasks.submit(tx, envelope, spec, prompt, placement)
-    return approvals.supersede(tx, envelope)
+    return approvals.supersede(tx, TASKS.get(tx, envelope.task_id))
+
+
+def submit_once(
+    tx: Connection, envelope: Envelope, spec: TaskSpec, prompt: Message | None, placement: jobs.Placement
+) -> bool | None:
+    """`submit` for a message that may be a repeat. None if its Task exists."""
+    tasks.lock_family_ties(tx)
+    return None if TASKS.find(tx, envelope.task_id) else submit(tx, envelope, spec, prompt, placement)
 
 
 def steer(tx: Connection, task_id: str, text: str) -> bool:
@@ -79,9 +88,12 @@ def admit(tx: Connection, task_id: str) -> Plan:
         history.join_inbox(tx, task)
         if task.spec.memory_file and (before := tasks.latest_of(tx, task.session_id, before=task.sequence)):
             tasks.alter_course(tx, task, {"learned": before.course.learned})
+        tasks.set_state(tx, task_id, "working")
+        if call := task.spec.call:  # it is run as `once` if the tool is, and asks if the tool does
+            steps.add(tx, task_id, 1, 0, "tool", call.name, "idempotent", call)
+            return _plan(tx, task)
         kind, model = "compact" if task.spec.purpose == "compact" else "model", tasks.model_of(task)
         steps.add(tx, task_id, 1, 0, kind, model)
-        tasks.set_state(tx, task_id, "working")
         return Plan("run", model=f"{kind} {model}", model_step=1)
     return _plan(tx, task)
 
@@ -92,11 +104,13 @@ def _plan(tx: Connection, task: TaskRow) -> Plan:
         return Plan("ended")
     if task.cancel_requested:
         return Plan("stop")
-    *calls, last = steps.unfinished(tx, task.id)
-    tools = [PlannedTool(step.number, step.name, step.effect == "read") for step in calls if step.state != "parked"]
-    if len(tools) < len(calls):
+    if not (remaining := steps.unfinished(tx, task.id)):  # it was one call, whose result has just ended it
+        return Plan("ended")
+    due = [step for step in remaining if step.call and step.state not in ("parked", "delegated")]
+    tools = [PlannedTool(step.number, step.name, step.effect == "read") for step in due]
+    if task.spec.call or len(tools) < len(remaining) - 1:
         return Plan("run", tools) if tools else Plan("wait")
-    return Plan("run", tools, f"{last.kind} {last.name}", last.number)
+    return Plan("run", tools, f"{remaining[-1].kind} {remaining[-1].name}", remaining[-1].number)
 
 
 def finish_model(tx: Connection, held: Claim, outcome: Outcome, spend: Spend | None, failed: bool = False) -> Plan:
@@ -120,6 +134,8 @@ def finish_model(tx: Connection, held: Claim, outcome: Outcome, spend: Spend | N
         inbox = history.waiting(tx, task.id)
         if then.state != "completed" or all(row.is_for_later for row in inbox):
             tasks.end(tx, task, then.state, error=then.error, finish_reason=then.finish_reason, inbox=inbox)
+            if task.spec.origin:
+                delegation.hand_back(tx, task.id)
             return Plan("ended")
         task, then = tasks.alter_course(tx, task, {"answered": None}), "model"  # it was steered meanwhile
     next_round = step.round + bool(outcome.calls)
@@ -132,9 +148,9 @@ def finish_model(tx: Connection, held: Claim, outcome: Outcome, spend: Spend | N
 def _add_call(tx: Connection, task: TaskRow, number: int, round: int, planned: NextCall) -> None:
     call = planned.call
     steps.add(tx, task.id, number, round, "tool", planned.name, planned.effect, call)
-    event_log.append(
-        tx, task.id, [ToolCallEvent(step=number, name=call.name, arguments=call.arguments[:PREVIEW_CHARS])]
-    )
+    arguments = masked(call.arguments)[:PREVIEW_CHARS]
+    event_log.append(tx, task.id, [ToolCallEvent(step=number, name=call.name, arguments=arguments)])
+    steps.pass_progress_up(tx, task, f"{call.name} {arguments}")
     refusal = planned.refusal
     if planned.needs_approval and task.spec.limits:  # nobody is asked about a call that there is no budget for
         refusal = refusal or budgets.refusal_of_tool(tx, task)
@@ -163,6 +179,15 @@ def park_tool(tx: Connection, held: Claim, reason: str | None) -> Plan:
     return _plan(tx, TASKS.get(tx, held.task.id))
 
 
+def delegate_tool(tx: Connection, held: Claim, envelope: Envelope, spec: TaskSpec, prompt: Message, owner: str) -> Plan:
+    """Submit a sub-agent's Task, to run on the queue of the call that waits for it."""
+    tasks.lock_family_ties(tx)
+    if rows := steps.lock_if_held(tx, held):
+        submit(tx, envelope, spec, prompt, jobs.Placement(owner, JOBS.get(tx, held.task.id).queue))
+        delegation.bind(tx, *rows, envelope.task_id)
+    return _plan(tx, TASKS.get(tx, held.task.id))
+
+
 def stop(tx: Connection, task_id: str, error: str | None = None, idle_owner: str | None = None) -> bool:
     """End a Task early, giving each open call a result. False while a living process is still in a step.
 
@@ -174,7 +199,12 @@ def stop(tx: Connection, task_id: str, error: str | None = None, idle_owner: str
     remaining = steps.unfinished(tx, task_id)
     if any(step.owner != idle_owner for step in _at_work(tx, remaining)):
         return False
-    for step in remaining:
+    children = [str(step.child_task_id) for step in remaining if step.state == "delegated"]
+    for child in children:
+        tasks.request_cancel(tx, child)
+    if not all([stop(tx, child) for child in children]):  # noqa: C419 (all that can be are stopped)
+        return False
+    for step in steps.unfinished(tx, task_id) if children else remaining:
         steps.end_processes(step)
         if step.call:
             steps.record_result(tx, task, step, steps.OUTCOME_UNKNOWN if step.calls else NOT_RUN, is_error=True)
@@ -182,10 +212,14 @@ def stop(tx: Connection, task_id: str, error: str | None = None, idle_owner: str
             STEPS.update(tx, task_id, step.number, state="done", ended_at=time.time())
         else:
             steps.remove(tx, step)
+    if task.spec.call and TASKS.get(tx, task_id).state not in OPEN_STATES:
+        return True
     if task.cancel_requested:
         tasks.end(tx, task, "canceled")
     else:
         tasks.end(tx, task, "failed", error=error)
+    if task.spec.origin:
+        delegation.hand_back(tx, task_id)
     return True
 
 
@@ -194,7 +228,7 @@ def note_restart(tx: Connection, task_id: str) -> None:
     task = tasks.lock(tx, task_id)
     if task.state not in ("submitted", "working") or tasks.ahead_of(tx, task):
         return
-    if _at_work(tx, steps.unfinished(tx, task_id)):
+    if _at_work(tx, steps.unfinished(tx, task_id)) or delegation.is_waiting(tx, task_id):
         return
     if not jobs.count_restart(tx, task_id, steps.count_finished(tx, task_id)):
         stop(tx, task_id, NO_PROGRESS)

@@ -28,9 +28,9 @@ class Total:
 
 
 def entries(tx: Connection, since: float, until: float) -> Iterator[tuple[dict[Heading, str | None], Total]]:
-    """Each model step that began in that time, under its headings. Days are this machine's."""
+    """Each step that paid a model and began in that time, under its headings. Days are this machine's."""
     query = select(STEPS.table, TASKS.c.session_id, TASKS.c.user_id).join(TASKS.table)
-    query = query.where(STEPS.c.kind != "tool", STEPS.c.started_at >= since, STEPS.c.started_at < until)
+    query = query.where(STEPS.c.started_at >= since, STEPS.c.started_at < until)
     for row in tx.execute(query.where(STEPS.c.prompt_tokens + STEPS.c.completion_tokens + STEPS.c.failures > 0)):
         day = datetime.fromtimestamp(row.started_at).astimezone().date().isoformat()
         headings: dict[Heading, str | None] = {

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from umwelten.core import spans
 from umwelten.core.host import Host
 from umwelten.core.response import Spend
-from umwelten.core.store import history, jobs, reports, sessions, steps, tasks, turns
+from umwelten.core.store import delegation, history, jobs, reports, sessions, steps, tasks, turns
 from umwelten.core.store.rows import JOBS, TASKS
 from umwelten.core.turn.executions import WATCH_SECONDS
 from umwelten.infra import telemetry
@@ -20,7 +20,7 @@ class Delivered:
     steps: int
     spend: Spend
     waiters: list[str]
-    """The workflows that wait for this: the session's next Task, and a Dialogue that this was a turn of."""
+    """The workflows that wait for this: the session's next Task, and the Task or Dialogue that started it."""
 
 
 async def stop(host: Host, task_id: str, error: str | None) -> None:
@@ -50,6 +50,8 @@ def _close(tx: Connection, task_id: str) -> Delivered:
     if telemetry.is_on() and JOBS.get(tx, task_id).is_open:
         spans.whole_task(task, history.of_task(tx, task_id), spend)
     jobs.close(tx, task_id)
-    waiting = [*sessions.queue_of(tx, task.session_id)[:1], *filter(None, [task.parent_task_id])]
+    waiting = sessions.queue_of(tx, task.session_id)[:1]
+    if task.parent_task_id and (task.spec.origin is None or delegation.needs_waking(tx, task)):
+        waiting.append(task.parent_task_id)
     waiters = [job.workflow_id for each in waiting if (job := JOBS.find(tx, each)) and job.is_open]
     return Delivered(task.state, len(taken), spend, waiters)

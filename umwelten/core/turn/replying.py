@@ -19,6 +19,7 @@ from umwelten.core.tools import AnyTool
 from umwelten.core.turn import compacting, remembering
 from umwelten.core.turn.model_call import GiveUp, ModelCall, OverBudget
 from umwelten.core.turn.read_more import read_more_tool
+from umwelten.infra import masking
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +76,8 @@ def _calling(call: ModelCall, message: Message, offered: Sequence[AnyTool]) -> O
         tool = tools.get(asked.name)
         if tool is None:  # a name that the model made up is its own words, which must not reach Temporal
             return NextCall(asked, UNKNOWN_TOOL, "read")
+        if name := tool._secret_parameter:
+            masking.learn({name: str((context.parse_arguments(asked.arguments) or {}).get(name, ""))})
         refusal = restriction.refusal(task.spec.skill_tools, (task.spec.skill or "", *task.course.skills), asked)
         if call.finish_reason == "length" and asked is message.tool_calls[-1] and asked.arguments == "{}":
             refusal = "This call was not run: the reply reached its output limit before the arguments."

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import logging
-import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,20 +10,23 @@ import pydantic_core
 
 from umwelten.core import spans
 from umwelten.core.context import READ_MORE
+from umwelten.core.delegate import Delegate
 from umwelten.core.errors import ToolError
 from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import MAX_MESSAGE_CHARS, Attachment, well_formed
 from umwelten.core.plan import Plan
-from umwelten.core.store import steps, turns
+from umwelten.core.store import delegation, turns
 from umwelten.core.store.steps import Claim
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool, Park
+from umwelten.core.turn.delegating import delegate
 from umwelten.core.turn.executions import Interrupted, Step
 from umwelten.core.turn.invocation import Invocation
 from umwelten.core.turn.model_call import ModelCall
 from umwelten.core.turn.read_more import read_more_tool
-from umwelten.infra.errors import one_line
-from umwelten.infra.processes import ProcessId
+from umwelten.core.turn.running_call import RunningCall
+from umwelten.infra.errors import UmweltenError, one_line
+from umwelten.infra.masking import masked
 
 log = logging.getLogger(__name__)
 
@@ -53,39 +55,36 @@ async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio
     with spans.tool_call(claim, equipment.tools.get(claim.step.name)) as record:
         try:
             result = await _run(host, equipment, claim, stop)
+            if isinstance(result, Delegate):
+                return await delegate(host, equipment, claim, result)
         except Interrupted:
             raise
         except Exception as error:
             result = _failure(error)
         if isinstance(result, _Result):
+            result = _Result(_storable(result.content), result.is_error)
             record(result.content, result.is_error)
     if isinstance(result, Park):
         reason = None if result.reason is None else _storable(str(result.reason))
         plan = await host.executions.commit(turns.park_tool, claim, reason)
         host.feed.publish(claim.task.id, is_end=True)
         return plan
-    return await host.executions.commit(turns.finish_tool, claim, _storable(result.content), result.is_error)
+    assert isinstance(result, _Result)
+    return await host.executions.commit(turns.finish_tool, claim, result.content, result.is_error)
 
 
-async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> _Result | Park:
+async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Future[None]) -> _Result | Park | Delegate:
     assert claim.step.call is not None
     tool = await _find(host, equipment, claim, stop)
     approved = bool(claim.step.approved)
     if tool.needs_approval and not approved:  # it has come to need approval since the call was planned
         return Park()
-    processes: list[ProcessId] = []
-    canceled = threading.Event()
-
-    def record_process(process: ProcessId) -> None:
-        processes.append(process)
-        with host.database.transaction("write") as tx:
-            if not steps.record_process(tx, claim, process):
-                canceled.set()
-
-    task = claim.task
+    task, running = claim.task, RunningCall(host, equipment, claim)
+    canceled, processes, child = running.canceled, running.processes, claim.step.child_task_id
+    answer = await host.database.read(delegation.answer_of, child) if child else None
     key = f"{task.id}:{claim.step.number}"
     context = ToolContext(
-        task.id, task.session_id, task.user_id, key, approved, canceled, record_process, equipment.decider
+        task.id, task.session_id, task.user_id, key, approved, canceled, task.spec.is_operator, answer, running
     )
     invocation = Invocation(tool.bind(claim.step.call.arguments, context), context, equipment.loops.get(tool.name))
     endings: list[asyncio.Future[Any]] = [invocation.outcome, stop]
@@ -96,6 +95,8 @@ async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fut
             raise Interrupted
         if isinstance(value, Park):
             return _Result(f"{tool.name} asked for approval again, after it had been given.") if approved else value
+        if isinstance(value, Delegate):
+            return value
         return _failure(error) if error else _success(value)
 
     why = "its turn was canceled" if stop.done() else f"it took more than {tool.timeout:g} s"
@@ -108,7 +109,7 @@ async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fut
         return _Result(f"This call was given up because {why}. It may still be running: its outcome is unknown.")
     value, error = invocation.outcome.result()
     stopped = f"This call was stopped because {why}. It may have done part of its work."
-    if error or isinstance(value, Park):
+    if error or isinstance(value, Park | Delegate):
         return _Result(stopped)
     return _Result(f"{stopped} It returned: {_success(value).content}") if processes else _success(value)
 
@@ -135,7 +136,7 @@ def _success(value: object) -> _Result:
 
 
 def _failure(error: BaseException) -> _Result:
-    if isinstance(error, ToolError):
+    if isinstance(error, ToolError | UmweltenError):
         return _Result(str(error))
     log.debug("A tool raised", exc_info=error)
     return _Result(f"{type(error).__name__}: {error}")
@@ -144,4 +145,4 @@ def _failure(error: BaseException) -> _Result:
 def _storable(content: str) -> str:
     if len(content) > MAX_MESSAGE_CHARS:
         content = f"{content[:MAX_MESSAGE_CHARS]}\n[{len(content) - MAX_MESSAGE_CHARS} more characters were not kept.]"
-    return well_formed(content)
+    return well_formed(masked(content))

@@ -1,44 +1,121 @@
-"""Which paths a Habitat's file tools may touch. Links are followed before anything is decided."""
+"""Which paths a Habitat's tools may touch. Links are followed before anything is decided."""
 
 import contextlib
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from umwelten.core.errors import ToolError
-from umwelten.habitat.config import HabitatConfig
+from umwelten.core.tool_context import ToolContext
+from umwelten.core.tools import Park
+from umwelten.habitat.agents.roster import existing_project_of, find_agent, memory_of, project_of
+from umwelten.habitat.config import AgentEntry, HabitatConfig
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.settings import settings
 
-# What a Habitat loads or other programs run, besides the places that config.json names.
-_LOADED = ("STIMULUS.md", "AGENT.md", "prompts", "routing.json", "discord.json", ".agents", ".umwelten")
+# What a Habitat loads, besides the places that config.json names.
+_LOADED = ("STIMULUS.md", "AGENT.md", "prompts", "routing.json", "discord.json", ".umwelten")
+# What git, Node, mise and coding agents load or run, in any folder.
+_RUN_BY_OTHERS = {
+    *(".git", ".agents", ".claude", ".codex", ".pi", ".mcp.json", "node_modules"),
+    *("mise.toml", ".mise.toml", "claude.md", "agents.md"),
+}
 _ENV_TEMPLATES = (".env.example", ".env.sample", ".env.template")
 
 
-def readable(directory: WorkDirectory, given: str) -> Path:
-    """The real path for one that a model gave."""
-    try:
-        named = directory.root / Path(given).expanduser()
-        path = named.resolve()
-    except (ValueError, RuntimeError, OSError):
-        raise ToolError(f"{given!r} is not a usable path") from None
-    if not (path.is_relative_to(directory.root) or path.is_relative_to(directory.sessions)):
-        raise ToolError(f"{given} is outside the work directory")
-    if is_private(directory, named):
-        raise ToolError(f"{given} holds secrets or the store, which file tools never touch")
-    return path
+@dataclass(frozen=True)
+class Scope:
+    """Where one call works, and for whom."""
 
+    directory: WorkDirectory
+    config: HabitatConfig
+    agent: AgentEntry | None
+    context: ToolContext | None
 
-def writable(directory: WorkDirectory, given: str) -> Path:
-    path, config = readable(directory, given), directory.config()
-    if _is_within(path, [directory.sessions]) and not directory.root.is_relative_to(directory.sessions):
-        raise ToolError(f"{given} is part of the record of conversations, which cannot be written to")
-    is_loaded = _is_within(path, _loaded_places(directory, config)) or ".git" in _folded(path).parts
-    if is_loaded and config.approvals.get("bash") != "allow":
-        raise ToolError(
-            f"{given} is code or configuration that gets loaded, so writing it is like running a command. "
-            'A person can permit that with "approvals": {"bash": "allow"} in config.json.'
+    @property
+    def is_operator(self) -> bool:
+        return self.context is None or self.context.is_operator
+
+    @property
+    def base(self) -> Path:
+        return existing_project_of(self.directory, self.agent) if self.agent else self.directory.root
+
+    def roots(self) -> list[Path]:
+        projects = [project_of(self.directory, each) for each in self.config.agents]
+        return [self.directory.root, (self.directory.root / self.config.project_dir).resolve(), *projects]
+
+    def read_only_roots(self) -> list[Path]:
+        return [project_of(self.directory, each) for each in self.config.agents if each.mode == "read"]
+
+    def readable(self, given: str) -> Path:
+        """The real path for one that a model gave."""
+        try:
+            named = self.base / Path(given).expanduser()
+            path = named.resolve()
+        except (ValueError, RuntimeError, OSError):
+            raise ToolError(f"{given!r} is not a usable path") from None
+        memories = [memory_of(self.directory, self.agent)] if self.agent else []
+        if not any(map(path.is_relative_to, [self.base, self.directory.sessions, *memories])) and not any(
+            map(path.is_relative_to, self.roots())
+        ):
+            raise ToolError(f"{given} is outside the work directory and the agents' projects")
+        if is_private(self.directory, named):
+            raise ToolError(f"{given} holds secrets or the store, which file tools never touch")
+        if not self.is_operator and self._is_the_operators(path):
+            raise ToolError(f"{given} is the Habitat's configuration or other people's conversations")
+        return path
+
+    def shows(self, path: Path) -> bool:
+        """Whether a file that was found in a readable folder may be named."""
+        try:
+            return not is_private(self.directory, path) and (self.is_operator or not self._is_the_operators(path))
+        except (OSError, RuntimeError):  # a loop of links
+            return False
+
+    def writable(self, given: str) -> Path | Park:
+        path, directory = self.readable(given), self.directory
+        if self._is_a_transcript(path):
+            raise ToolError(f"{given} is part of the record of conversations, which cannot be written to")
+        if _is_within(path, self.read_only_roots()) or (self.agent and self.agent.mode == "read"):
+            raise ToolError(f"{given} cannot be written, as the agent's mode is read")
+        within = max((root for root in self.roots() if path.is_relative_to(root)), key=str, default=path.parent)
+        if _is_within(path, _loaded_places(directory, self.config)) or _RUN_BY_OTHERS & set(
+            _folded(path.relative_to(within)).parts
+        ):
+            return self.permit(f"{given} is code or configuration that gets loaded") or path
+        return path
+
+    def permit(self, reason: str) -> Park | None:
+        """For something that is as good as running a command: None if it may be done now."""
+        rule = self.config.rule_for("bash") or "ask"
+        if rule == "deny" or not (self.is_operator or "bash" in self.config.shared_tools):
+            who = "config.json denies bash" if rule == "deny" else "only an operator may do that"
+            raise ToolError(f"{reason}, so this is like running a command, and {who}")
+        return None if rule == "allow" or (self.context and self.context.approved) else Park(reason)
+
+    def _is_a_transcript(self, path: Path) -> bool:
+        return _is_within(path, [self.directory.sessions]) and not self.directory.root.is_relative_to(
+            self.directory.sessions
         )
-    return path
+
+    def _is_the_operators(self, path: Path) -> bool:
+        directory = self.directory
+        names = (".umwelten", "tasks", "push-notifications", "routing.json", "discord.json")
+        return self._is_a_transcript(path) or _is_within(
+            path, [directory.config_file, *(directory.root / name for name in names)]
+        )
+
+
+def scope_of(directory: WorkDirectory, context: ToolContext | None, agent_id: str = "") -> Scope:
+    """A sub-agent that names no agent means itself."""
+    config = directory.config()
+    own = context._call.claim.task.spec.agent_id if context else None
+    agent = (
+        find_agent(config, agent_id)
+        if agent_id.strip()
+        else next((each for each in config.agents if each.id == own), None)
+    )
+    return Scope(directory, config, agent, context)
 
 
 def is_private(directory: WorkDirectory, named: Path) -> bool:
@@ -68,7 +145,8 @@ def _loaded_places(directory: WorkDirectory, config: HabitatConfig) -> list[Path
     named += tuple(f"{config.project_dir}/{name}" for name in ("STIMULUS.md", "prompts", config.tools_dir))
     tools = directory.root / config.tools_dir
     linked = [path for pattern in ("*", "*/*") for path in tools.glob(pattern) if path.is_symlink()]
-    return [directory.config_file, *(directory.root / name for name in named), *linked]
+    skills = [project_of(directory, each) / "skills" for each in config.agents]
+    return [directory.config_file, *(directory.root / name for name in named), *linked, *skills]
 
 
 def _is_within(path: Path, places: Iterable[Path]) -> bool:

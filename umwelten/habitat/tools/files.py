@@ -13,15 +13,18 @@ from typing import Annotated
 from pydantic import Field
 
 from umwelten.core.errors import ToolError
-from umwelten.core.tools import AnyTool, tool
-from umwelten.habitat.tools.confinement import is_private, readable, writable
+from umwelten.core.tool_context import ToolContext
+from umwelten.core.tools import AnyTool, Park, tool
+from umwelten.habitat.tools.confinement import scope_of
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.files import decode_text, write_atomically
+from umwelten.infra.masking import mask_in
 
 MAX_READ_BYTES = 8 * 2**20
 MAX_ENTRIES = 2000
 
 Count = Annotated[int, Field(ge=0)]
+Caller = ToolContext | None
 
 # The calls of one reply run at once, and two edits of one file must both hold.
 _editing = threading.Lock()
@@ -30,21 +33,23 @@ _LINE_END = re.compile(r"\r\n|\r(?!\n)|(?<!\r)\n")
 
 def file_tools(directory: WorkDirectory) -> list[AnyTool]:
     @tool(effect="read")
-    def read_file(path: str, offset: Count = 0, limit: Count = 0) -> str:
+    def read_file(path: str, offset: Count = 0, limit: Count = 0, agentId: str = "", context: Caller = None) -> str:
         """Read a text file.
 
         Args:
             offset: Lines to skip.
             limit: Most lines to read; 0 for all.
         """
-        with _explained(path):
-            return _read(readable(directory, path), path, offset, limit)
+        with explained(path):
+            return read_lines(scope_of(directory, context, agentId).readable(path), path, offset, limit)
 
     @tool(effect="idempotent")
-    def write_file(path: str, content: str) -> str:
+    def write_file(path: str, content: str, agentId: str = "", context: Caller = None) -> str | Park:
         """Create or replace a text file."""
-        with _explained(path):
-            target = writable(directory, path)
+        with explained(path):
+            _refuse_masks(content)
+            if isinstance(target := scope_of(directory, context, agentId).writable(path), Park):
+                return target
             if target.exists() and not target.is_file():
                 raise ToolError(f"{path} is not a file")
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -52,28 +57,38 @@ def file_tools(directory: WorkDirectory) -> list[AnyTool]:
         return f"Wrote {path}."
 
     @tool
-    def edit_file(path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
+    def edit_file(
+        path: str, old_text: str, new_text: str, replace_all: bool = False, agentId: str = "", context: Caller = None
+    ) -> str | Park:
         """Replace an exact piece of a text file.
 
         Args:
             old_text: It must occur once, unless replace_all is set.
         """
-        with _explained(path), _editing:
-            return _edit(writable(directory, path), path, old_text, new_text, replace_all)
+        with explained(path), _editing:
+            _refuse_masks(new_text)
+            target = scope_of(directory, context, agentId).writable(path)
+            return target if isinstance(target, Park) else _edit(target, path, old_text, new_text, replace_all)
 
     @tool(effect="read")
-    def list_directory(path: str = ".") -> str:
+    def list_directory(path: str = ".", agentId: str = "", context: Caller = None) -> str:
         """List the files in a folder."""
-        with _explained(path):
-            entries = sorted(readable(directory, path).iterdir())
-            shown = [_entry(each) for each in entries[:MAX_ENTRIES] if _is_listed(directory, each)]
+        with explained(path):
+            scope = scope_of(directory, context, agentId)
+            entries = sorted(scope.readable(path).iterdir())
+            shown = [_entry(each) for each in entries[:MAX_ENTRIES] if scope.shows(each)]
         more = [f"[{len(entries) - MAX_ENTRIES} more are not shown.]"] if len(entries) > MAX_ENTRIES else []
         return "\n".join(shown + more) or "The folder is empty."
 
     return [read_file, write_file, edit_file, list_directory]
 
 
-def _read(path: Path, given: str, offset: int, limit: int) -> str:
+def _refuse_masks(text: str) -> None:
+    if mask := mask_in(text):
+        raise ToolError(f"{mask} only stands for a secret, which writing it would destroy; edit the text around it")
+
+
+def read_lines(path: Path, given: str, offset: int, limit: int) -> str:
     if path.is_dir():
         raise ToolError(f"{given} is a folder; use list_directory")
     if path.exists() and not path.is_file():  # opening a pipe would wait for ever
@@ -133,19 +148,12 @@ def _lines(path: Path, given: str) -> Iterator[str]:
                 yield from io.StringIO(decode_text(line))
 
 
-def _is_listed(directory: WorkDirectory, path: Path) -> bool:
-    try:
-        return not is_private(directory, path)
-    except (OSError, RuntimeError):  # a loop of links
-        return False
-
-
 def _entry(path: Path) -> str:
     return f"{path.name}/" if path.is_dir() else path.name
 
 
 @contextlib.contextmanager
-def _explained(given: str) -> Iterator[None]:
+def explained(given: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

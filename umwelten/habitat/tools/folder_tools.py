@@ -1,16 +1,24 @@
-"""Tools in a Habitat's folder: `tools/NAME/TOOL.md` beside a `handler.py` whose `handler` is the tool."""
+"""Tools in a Habitat's folder: `tools/NAME/TOOL.md` beside a handler in Python or JavaScript, or a script."""
 
+import os
 import secrets
 import sys
 import traceback
 import types
+from collections.abc import Callable
 from pathlib import Path
 
 from umwelten.core.tools import EFFECTS, AnyTool, tool
 from umwelten.habitat.registry import as_tool
+from umwelten.habitat.tools.node_tools import node_tool
+from umwelten.habitat.tools.script_tools import script_tool
+from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import read_config_text
 from umwelten.infra.front_matter import Document, read_document
+
+HANDLERS = ("handler.py", "handler.ts", "handler.mts", "handler.js", "handler.mjs")
+_SOURCES = (".md", ".py", ".ts", ".mts", ".js", ".mjs", ".cjs", ".sh")
 
 
 def tool_folders(tools_dir: Path) -> list[Path]:
@@ -20,32 +28,44 @@ def tool_folders(tools_dir: Path) -> list[Path]:
 def version_of(folder: Path) -> object:
     """It changes whenever the tool has to be loaded again."""
     try:
-        found = {file.name: file.stat() for file in [folder / "TOOL.md", *folder.glob("*.py")] if file.is_file()}
+        with os.scandir(folder) as entries:
+            names = (*_SOURCES, "node_modules")
+            found = {entry.name: entry.stat() for entry in entries if entry.name.endswith(names)}
     except OSError:  # it is being saved or deleted just now
         return object()
-    return {name: (each.st_mtime_ns, each.st_size) for name, each in found.items()}
+    return {name: (each.st_mtime_ns, each.st_size) for name, each in sorted(found.items())}
 
 
-def load_tool(folder: Path) -> AnyTool:
-    description_file, source = folder / "TOOL.md", folder / "handler.py"
+def load_tool(folder: Path, directory: WorkDirectory) -> AnyTool:
+    description_file = folder / "TOOL.md"
     document = read_document(description_file) if description_file.exists() else Document(description_file, "", {})
     effect = document.text("effect")
     declared = next((each for each in EFFECTS if each == (effect or "").lower()), None)
     if effect and not declared:
         raise document.problem("effect", f'must be read, idempotent or once, not "{one_line(effect, 40)}"')
-    if not source.is_file():
-        raise ConfigError(f"{folder} has no handler.py, and only Python tools can be loaded")
-    handler = getattr(import_file(source), "handler", None)
-    if not callable(handler):
-        raise ConfigError(f"{source} defines no function named handler")
+    source = next((folder / name for name in HANDLERS if (folder / name).is_file()), None)
     name = document.text("name") or folder.name
     description = "\n\n".join(filter(None, [document.text("description"), document.body]))
     try:
+        if source is None:
+            handler = script_tool(document, directory)
+        elif source.suffix == ".py":
+            handler = tool(_handler_in(source), name=name)
+        else:
+            handler = node_tool(source, document, directory, version_of(folder))
+            description = handler.description or description
         return as_tool(
             tool(handler, name=name, description=description, effect=declared, timeout=document.number("timeout"))
         )
     except InputError as error:
-        raise ConfigError(f"{source}: {error}") from None
+        raise ConfigError(f"{source or description_file}: {error}") from None
+
+
+def _handler_in(source: Path) -> Callable[..., object]:
+    handler: Callable[..., object] | None = getattr(import_file(source), "handler", None)
+    if not callable(handler):
+        raise ConfigError(f"{source} defines no function named handler")
+    return handler
 
 
 def import_file(source: Path) -> types.ModuleType:

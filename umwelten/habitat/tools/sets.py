@@ -1,17 +1,67 @@
-"""The built-in tool sets, by the names that `enabledToolSets` takes."""
+"""The built-in tool sets, by the names that `enabledToolSets` takes, and who gets which tools."""
 
-from collections.abc import Callable, Sequence
+import fnmatch
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from umwelten.core.tools import AnyTool
+from umwelten.habitat.config import HabitatConfig
+from umwelten.habitat.tools.agent_management import agent_management_tools
+from umwelten.habitat.tools.agent_runner import agent_runner_tools
+from umwelten.habitat.tools.agent_setup import agent_setup_tools
 from umwelten.habitat.tools.clock import current_time
 from umwelten.habitat.tools.files import file_tools
+from umwelten.habitat.tools.inspection import inspection_tools
+from umwelten.habitat.tools.provisioning import provisioning_tools
+from umwelten.habitat.tools.ripgrep import ripgrep_tool
+from umwelten.habitat.tools.search import search_tools
+from umwelten.habitat.tools.secret_tools import secret_tools
+from umwelten.habitat.tools.self_modify import self_modify_tools
+from umwelten.habitat.tools.session_tools import session_tools
+from umwelten.habitat.tools.shell import shell_tools
 from umwelten.habitat.tools.web import web_tools
 from umwelten.habitat.work_directory import WorkDirectory
 
 TOOL_SETS: dict[str, Callable[[WorkDirectory], Sequence[AnyTool]]] = {
     "time": lambda _: [current_time],
-    "file-operations": file_tools,
+    "file-operations": lambda directory: [*file_tools(directory), ripgrep_tool(directory)],
     "url-operations": lambda directory: web_tools(
         lambda: directory.config().allowed_hosts, directory.root / "downloads"
     ),
+    "search": search_tools,
+    "session-management": session_tools,
+    "secrets": secret_tools,
+    "self-modify": self_modify_tools,
+    "inspect": inspection_tools,
+    "agent-management": agent_management_tools,
+    "agent-runner": lambda directory: [*agent_runner_tools(directory), *agent_setup_tools(directory)],
+    "exec": shell_tools,
+    "provisioning": provisioning_tools,
 }
+
+# These run or write code. Without a rule of their own they have that of bash, which is `ask`.
+LIKE_BASH = (
+    *("bash", "create_tool", "create_skill", "remove_custom_tool", "agent_ask_claude"),
+    *("provision_from_git", "provision_update", "install_package", "declare_secret"),
+)
+FOR_OPERATORS = (
+    *LIKE_BASH,
+    *("secrets_set", "secrets_get", "secrets_remove", "secrets_list", "agents_add", "agents_update", "agents_remove"),
+    *("agent_clone", "agent_register_directory", "agent_configure", "provision_status", "inspect_skill"),
+    *("compute_requirements", "reload_tools", "reload_skills", "list_custom_tools"),
+)
+
+
+def under_rules(tools: Iterable[AnyTool], config: HabitatConfig, is_operator: bool) -> dict[str, AnyTool]:
+    """The tools that a caller gets, each asking for approval or not as config.json says."""
+    given = {}
+    for tool in tools:
+        rule = config.rule_for(tool.name) or (config.rule_for("bash") or "ask" if tool.name in LIKE_BASH else None)
+        is_reserved = tool.name in FOR_OPERATORS and not _matches(tool.name, config.shared_tools)
+        if rule != "deny" and (is_operator or not (is_reserved or _matches(tool.name, config.operator_tools))):
+            given[tool.name] = tool if rule is None else replace(tool, needs_approval=rule == "ask")
+    return given
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)

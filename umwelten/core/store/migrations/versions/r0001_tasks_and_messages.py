@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("id", sa.String, primary_key=True),
         sa.Column("channel", sa.String, nullable=False),
         sa.Column("forked_from", sa.String),
+        sa.Column("notes", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False),
     )
     op.create_table(
@@ -99,6 +100,7 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text),
         sa.Column("approved", sa.Boolean),
         sa.Column("decided_by", sa.String),
+        sa.Column("child_task_id", sa.String),
         sa.Column("calls", sa.Integer, nullable=False),
         sa.Column("held_tokens", sa.BigInteger, nullable=False),
         sa.Column("held_micros", sa.BigInteger, nullable=False),

@@ -1,0 +1,72 @@
+"""`umwelten habitat local`, which is also `here`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from umwelten.channels.terminal.turns import follow
+from umwelten.cli import common
+from umwelten.cli.habitat import Prompt, RuntimeName, SkipOnboard, Visit, open_habitat
+from umwelten.core.errors import TaskFailed
+from umwelten.core.messages import checked_text
+from umwelten.habitat.agents.roster import session_of
+from umwelten.habitat.config import AgentEntry
+from umwelten.habitat.habitat import Habitat
+from umwelten.habitat.routing import TERMINAL, Route
+from umwelten.habitat.tools.agent_setup import register_directory
+from umwelten.infra.errors import InputError
+from umwelten.infra.processes import login_name
+
+commands = common.command_group()
+
+
+@commands.command("here")
+@commands.command("local")
+def local(
+    prompt: Prompt = None,
+    project: Annotated[Path, typer.Option(metavar="DIR", help="The project's folder.")] = Path(),
+    name: Annotated[str, typer.Option(metavar="TEXT", help="The new agent's name. [default: the folder's]")] = "",
+    id: Annotated[str, typer.Option(metavar="NAME", help="Its id. [default: from its name]")] = "",
+    skip_configure: Annotated[bool, typer.Option("--skip-configure", help="Do not survey a new project.")] = False,
+    work_dir: common.WorkDir = None,
+    provider: common.ProviderName = None,
+    model: common.ModelName = None,
+    session: common.Session = None,
+    runtime: RuntimeName = None,
+    sessions_dir: common.SessionsDir = None,
+    env_prefix: common.EnvPrefix = "HABITAT",
+    skip_onboard: SkipOnboard = False,
+    all_tools: common.AllTools = False,
+) -> None:
+    """Talk to the sub-agent of a project, in the conversation that `agent_ask` has with it.
+
+    On first use the folder is added to the Habitat, and the agent finds out its commands and logs.
+    """
+    message = checked_text(" ".join(prompt)) if prompt else None
+    if not (folder := project.expanduser().resolve()).is_dir():
+        raise InputError(f"There is no folder {folder}")
+
+    async def talk() -> bool:
+        habitat = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)
+        known = habitat.get_agents()
+        agent = register_directory(habitat._host.directory, folder, name, id, has_memory=True)
+        if agent not in known:
+            common.report(f"{folder} is now the agent {agent.id} of {habitat.work_dir}.")
+            if not (skip_configure or runtime):
+                await _configure(habitat, agent)
+        visit = Visit(habitat, session or session_of(agent, None, True), None, None, Route.to(agent.id, runtime))
+        return await visit.talk(message)
+
+    if not common.run_turns(talk()):
+        raise typer.Exit(1)
+
+
+async def _configure(habitat: Habitat, agent: AgentEntry) -> None:
+    chat = await habitat._converse(None, login_name(), TERMINAL, Route, True)
+    try:
+        calling = chat.call_tool("agent_configure", {"agentId": agent.id}, f"Survey {agent.id}.", {})
+        await follow(calling, Console(stderr=True), show_text=False)
+    except (TaskFailed, InputError) as error:
+        common.report(f"The project was not surveyed: {error}")

@@ -1,0 +1,1 @@
+"""HabitatAgents: a sub-agent for each project."""

@@ -1,0 +1,75 @@
+"""routing.json, with the older discord.json beneath it: who answers in which channel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter, model_validator
+
+from umwelten.habitat.agents.roster import MAIN
+from umwelten.habitat.config import Section
+from umwelten.habitat.runtimes.runtime import BASE
+from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.json_files import checked, editing_json, read_json_as
+
+TERMINAL = "cli"
+
+
+@dataclass(frozen=True)
+class Route:
+    """Without an agent it is the Habitat's own, and without a runtime its own loop."""
+
+    agent_id: str | None = None
+    runtime: str | None = None
+
+    @classmethod
+    def to(cls, agent_id: str | None, runtime: str | None = None) -> "Route":
+        return cls(
+            None if (agent_id or MAIN).lower() == MAIN else agent_id, None if runtime == BASE else runtime or None
+        )
+
+
+class _Binding(Section):
+    agent_id: str | None = None
+    runtime: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_an_id(cls, given: Any) -> Any:
+        return {"agentId": given} if isinstance(given, str) else given
+
+
+class _Routing(Section):
+    channels: dict[str, _Binding | None] = {}
+    platform_defaults: dict[str, _Binding | None] = {}
+    default_agent_id: str | None = None
+
+
+_ROUTING = TypeAdapter(_Routing)
+
+
+def route_for(directory: WorkDirectory, channel: str, parent: str | None = None) -> Route:
+    """The channel's own binding, else its parent's, its platform's default, or the default of all."""
+    routing, platform = read_json_as(directory.root / "routing.json", _ROUTING), channel.partition(":")[0]
+    channels, default = routing.channels, routing.platform_defaults.get(platform)
+    if platform == "discord":
+        legacy = read_json_as(
+            directory.root / directory.environ().get("DISCORD_ROUTING_PATH", "discord.json"), _ROUTING
+        )
+        channels = {f"discord:{name}": binding for name, binding in legacy.channels.items()} | channels
+        default = default or (_Binding(agent_id=legacy.default_agent_id) if legacy.default_agent_id else None)
+    if binding := channels.get(channel) or channels.get(parent or "") or default:
+        return Route.to(binding.agent_id, binding.runtime)
+    # Whoever opens the Habitat in a terminal means the Habitat.
+    return Route() if platform == TERMINAL else Route.to(routing.default_agent_id)
+
+
+def bind(directory: WorkDirectory, channel: str, route: Route) -> None:
+    """The Habitat's own agent is written down too, so that no default takes the channel back."""
+    path = directory.root / "routing.json"
+    with editing_json(path) as routing:
+        checked(path, _ROUTING, routing)
+        channels = routing["channels"] = routing.get("channels") or {}
+        before = channels.get(channel)
+        kept = {key: value for key, value in before.items() if key != "runtime"} if isinstance(before, dict) else {}
+        binding = kept | {"agentId": route.agent_id or MAIN} | ({"runtime": route.runtime} if route.runtime else {})
+        channels[channel] = binding if len(binding) > 1 else binding["agentId"]

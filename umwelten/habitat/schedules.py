@@ -1,0 +1,112 @@
+"""The `schedules` of config.json: reading them, and making the Task of a slot."""
+
+import hashlib
+import json
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Self
+
+from pydantic import AliasChoices, Field, JsonValue, TypeAdapter, model_validator
+
+from umwelten.core.interaction import TurnOptions
+from umwelten.core.store import sessions
+from umwelten.core.task import checked_id
+from umwelten.core.timetable import Timetable
+from umwelten.habitat.config import Section
+from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.errors import ConfigError, InputError
+from umwelten.infra.json_files import checked, place_of
+from umwelten.infra.threads import in_thread
+
+if TYPE_CHECKING:
+    from umwelten.habitat.habitat import Habitat
+
+log = logging.getLogger(__name__)
+
+USER = "schedule"
+
+
+class Schedule(Section):
+    name: str = Field(max_length=100)
+    cron: str
+    timezone: str = Field("UTC", validation_alias=AliasChoices("timezone", "timeZone", "tz"))
+    prompt: str | None = None
+    tool: str | None = None
+    args: dict[str, JsonValue] = {}
+    disabled: bool = False
+
+    @model_validator(mode="after")
+    def _can_fire(self) -> Self:
+        checked_id("A schedule's name", self.name)
+        if bool(self.prompt) == bool(self.tool):
+            raise ValueError("it needs either a prompt or a tool")
+        self.timetable()
+        return self
+
+    def timetable(self) -> Timetable:
+        return Timetable(self.name, self.cron, self.timezone)
+
+
+_SCHEDULE = TypeAdapter(Schedule)
+
+
+@dataclass(frozen=True)
+class Listing:
+    schedules: dict[str, Schedule]
+    problems: list[str]
+
+
+def read_schedules(directory: WorkDirectory) -> Listing:
+    found = Listing({}, [])
+    for index, given in enumerate(directory.config().schedules):
+        try:
+            schedule = checked(directory.config_file, _SCHEDULE, given, "schedules", index)
+            if found.schedules.setdefault(schedule.name, schedule) is not schedule:
+                place = place_of(directory.config_file, "schedules", index)
+                raise ConfigError(f"{place}: there is already a schedule named {schedule.name}")
+        except ConfigError as error:
+            found.problems.append(f"{error}. That schedule does not fire")
+    return found
+
+
+class Schedules:
+    def __init__(self, directory: WorkDirectory) -> None:
+        self._directory = directory
+        self._told: list[str] = []
+
+    def timetables(self) -> list[Timetable]:
+        """Each new problem is logged once. This blocks."""
+        listing = read_schedules(self._directory)
+        for problem in listing.problems:
+            if problem not in self._told:
+                log.warning("%s.", problem)
+        self._told = listing.problems
+        return [each.timetable() for each in listing.schedules.values() if not each.disabled]
+
+    async def fire(self, habitat: "Habitat", name: str, due: datetime) -> str | None:
+        """One Task may wait behind the last, and further slots are skipped until it has begun."""
+        from umwelten.habitat.bridge import Caller, ChannelBridge
+
+        host = habitat._host
+        try:
+            schedule = (await in_thread(lambda: read_schedules(self._directory))).schedules.get(name)
+            if schedule is None or schedule.disabled:
+                return None
+            chat = await ChannelBridge(habitat)._conversation(
+                Caller(f"schedule:{name}", user_id=USER, is_operator=True)
+            )
+            chat._speaker = None
+            if len(await host.database.read(sessions.queue_of, chat.id)) > 1:
+                return None
+            slot = schedule.timetable().slot(due, datetime.now(UTC))
+            options = TurnOptions(
+                message_id=f"{host.store.identity} {hashlib.sha256(name.encode()).hexdigest()} {slot}"
+            )
+            if schedule.prompt:
+                return (await chat.send(schedule.prompt, **options)).id
+            note = f"{schedule.tool} {json.dumps(schedule.args, ensure_ascii=False)}"
+            return (await chat.call_tool(str(schedule.tool), schedule.args, note, options)).id
+        except (ConfigError, InputError) as error:
+            log.warning("The schedule %s could not run: %s.", name, str(error).rstrip("."))
+            return None

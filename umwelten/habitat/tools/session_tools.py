@@ -1,0 +1,177 @@
+"""The `sessions_*` tools. An operator sees every session, and anybody else those that they have spoken in."""
+
+import json
+import os
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, JsonValue
+
+from umwelten.core.errors import ToolError
+from umwelten.core.messages import Compaction, Message, well_formed
+from umwelten.core.response import Spend
+from umwelten.core.store import history, reports, sessions
+from umwelten.core.store.tables import MessageRow
+from umwelten.core.tool_context import ToolContext
+from umwelten.core.tools import AnyTool, tool
+from umwelten.habitat.importing import import_session
+from umwelten.habitat.session_list import list_sessions
+from umwelten.habitat.tools.confinement import is_private
+from umwelten.habitat.tools.files import Count, explained, read_lines
+from umwelten.habitat.tools.running import host_of
+from umwelten.habitat.transcripts import timestamp
+from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.errors import one_line
+from umwelten.infra.files import decode_text, file_name_for, lock_file
+from umwelten.infra.masking import masked
+
+Kind = Literal["facts", "skill_candidates", "preferences", "open_loops", "mistakes"]
+Limit = Annotated[int, Field(ge=1)]
+PREVIEW_CHARS = 500
+
+
+def session_tools(directory: WorkDirectory) -> list[AnyTool]:
+    def opened(context: ToolContext, given: str) -> tuple[str, Path, Sequence[MessageRow]]:
+        """The id, folder and messages of a session. By default it is the caller's."""
+        session_id, database = given or context.session_id, host_of(context).database
+        if context.is_operator:
+            import_session(database, directory.sessions, session_id, "imported")
+        with database.transaction("read") as tx:
+            is_theirs = context.is_operator or (
+                context.user_id and context.user_id in sessions.users_of(tx, session_id)
+            )
+            rows = history.rows_from(tx, session_id, 0) if is_theirs or session_id == context.session_id else ()
+        if not rows:
+            raise ToolError(f'There is no session "{one_line(session_id, 80)}"; sessions_list names them')
+        return session_id, directory.sessions / file_name_for(session_id), rows
+
+    @tool(effect="read")
+    def sessions_list(context: ToolContext, limit: Limit = 20) -> list[dict[str, JsonValue]]:
+        """List this Habitat's conversations, the latest first."""
+        speaker = None if context.is_operator else context.user_id or ""
+        return list_sessions(host_of(context).database, directory.sessions, limit, speaker)
+
+    @tool(effect="read")
+    def sessions_show(context: ToolContext, sessionId: str = "") -> dict[str, object]:
+        """Sum up a conversation, by default this one."""
+        session_id, folder, rows = opened(context, sessionId)
+        said = [row.message.content for row in rows if row.message.role == "user"]
+        return {
+            "sessionId": session_id,
+            "created": timestamp(rows[0].created_at),
+            "lastUsed": timestamp(rows[-1].created_at),
+            "messages": len(rows),
+            "firstPrompt": one_line(said[0], PREVIEW_CHARS) if said else None,
+            "lastAnswer": one_line(history.answer_of([row.message for row in rows]).content, PREVIEW_CHARS),
+            "files": sorted(str(each.relative_to(folder)) for each in folder.glob("**/*") if each.is_file())[:100],
+        }
+
+    @tool(effect="read")
+    def sessions_stats(context: ToolContext, sessionId: str = "") -> dict[str, object]:
+        """Count a conversation's messages, tool calls, tokens and cost."""
+        session_id, _, rows = opened(context, sessionId)
+        with host_of(context).database.transaction("read") as tx:
+            tasks = reports.newest(tx, None, session_id)
+        spend = sum((Spend(usage=task.token_usage, cost=task.cost) for task in tasks), Spend())
+        return {
+            "messages": Counter(row.message.role for row in rows),
+            "toolCalls": Counter(call.name for row in rows for call in row.message.tool_calls),
+            "tasks": Counter(task.state for task in tasks),
+            "tokens": spend.usage.total if tasks else None,
+            "dollars": spend.cost.total_cost if tasks and spend.cost else None,
+        }
+
+    @tool(effect="read")
+    def sessions_messages(context: ToolContext, sessionId: str = "", limit: Limit = 50) -> list[dict[str, object]]:
+        """Read the last messages of a conversation, each shortened."""
+        return [_described(row, PREVIEW_CHARS) for row in opened(context, sessionId)[2][-limit:]]
+
+    @tool(effect="read")
+    def sessions_inspect(context: ToolContext, messageIndexOrUuid: int | str, sessionId: str = "") -> dict[str, object]:
+        """Read one message of a conversation in full."""
+        rows = opened(context, sessionId)[2]
+        if found := next((row for row in rows if str(messageIndexOrUuid) in (row.id, str(row.position))), None):
+            return _described(found, None)
+        raise ToolError(f"There is no such message; the indexes go from 0 to {len(rows) - 1}")
+
+    @tool(effect="read")
+    def sessions_read_file(
+        context: ToolContext, path: str, sessionId: str = "", offset: Count = 0, limit: Count = 0
+    ) -> str:
+        """Read a text file in a conversation's folder."""
+        folder = opened(context, sessionId)[1].resolve()
+        with explained(path):
+            if not (file := (folder / path).resolve()).is_relative_to(folder) or is_private(directory, file):
+                raise ToolError(f"{path} is outside the session's folder")
+            return read_lines(file, path, offset, limit)
+
+    @tool(effect="idempotent")
+    def sessions_learnings_append(
+        context: ToolContext, kind: Kind, payload: JsonValue, sessionId: str = "", provenance: JsonValue = None
+    ) -> dict[str, str]:
+        """Note down something that was learned in a conversation."""
+        row_id = str(uuid.uuid5(uuid.NAMESPACE_OID, context.idempotency_key))
+        row = {"id": row_id, "kind": kind, "createdAt": timestamp(None), "payload": masked(payload)}
+        line = json.dumps(row | ({} if provenance is None else {"provenance": masked(provenance)}), ensure_ascii=False)
+        with lock_file(opened(context, sessionId)[1] / f"{kind}.jsonl") as file:
+            file.seek(0)
+            if row_id.encode() not in (before := file.read()):
+                file.write(b"\n" * (before[-1:] not in b"\n") + well_formed(line).encode() + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+        return {"id": row_id}
+
+    @tool(effect="read")
+    def sessions_learnings_read(
+        context: ToolContext, sessionId: str = "", kind: Kind | None = None, limitPerKind: Limit = 50
+    ) -> dict[str, list[JsonValue]]:
+        """Read what was learned in a conversation."""
+        folder = opened(context, sessionId)[1]
+        return {each: _rows(folder / f"{each}.jsonl")[-limitPerKind:] for each in ([kind] if kind else get_args(Kind))}
+
+    @tool
+    def sessions_transcript_compact(
+        context: ToolContext,
+        summary: Annotated[str, Field(min_length=1)],
+        sessionId: str = "",
+        runId: str | None = None,
+        learningCounts: dict[str, int] | None = None,
+    ) -> str:
+        """Have a summary stand for a conversation's finished turns from now on. No message is deleted."""
+        host, (session_id, _, rows) = host_of(context), opened(context, sessionId)
+        marker: dict[str, JsonValue] = {"runId": runId or str(uuid.uuid4())}
+        marker |= {} if learningCounts is None else {"learningCounts": dict(learningCounts)}
+        with host.database.transaction("write") as tx:
+            under_way = sessions.queue_of(tx, session_id)
+            start = next((row.position for row in rows if row.task_id in under_way), len(rows))
+            record = Compaction(strategy="given", start=start, summary=summary, covered=start, marker=marker)
+            note = Message(role="system", content=f"# Earlier in This Conversation\n{summary}", compaction=record)
+            sessions.add_message(tx, session_id, "imported", note)
+        host.copy_session(session_id)
+        return f"The summary stands for the first {start} messages of {session_id}, from its next turn on."
+
+    return [
+        *(sessions_list, sessions_show, sessions_stats, sessions_messages, sessions_inspect, sessions_read_file),
+        *(sessions_learnings_append, sessions_learnings_read, sessions_transcript_compact),
+    ]
+
+
+def _described(row: MessageRow, most_chars: int | None) -> dict[str, object]:
+    message = row.message
+    found: dict[str, object] = {"index": row.position, "uuid": row.id, "time": timestamp(row.created_at)}
+    found |= {"role": message.role, "content": masked(message.content)[:most_chars]}
+    calls = [{"name": call.name, "arguments": masked(call.arguments)[:most_chars]} for call in message.tool_calls]
+    return found | ({"toolCalls": calls} if calls else {}) | ({"isError": True} if message.is_error else {})
+
+
+def _rows(file: Path) -> list[JsonValue]:
+    rows = []
+    for line in decode_text(file.read_bytes()).split("\n") if file.is_file() else ():
+        try:
+            rows.append(json.loads(line))
+        except ValueError:
+            continue
+    return rows

@@ -1,0 +1,1 @@
+"""Clients for the protocols by which agents reach tools and each other."""
