@@ -10,13 +10,28 @@ from tests.support import parts
 from tests.support.machine import Machine
 from tests.support.postgresql import running_postgresql
 from umwelten.core import host as hosts
+from umwelten.infra import masking
 from umwelten.infra.ollama import EMBEDDED_OLLAMA
 from umwelten.infra.programs import TEMPORAL
 from umwelten.infra.settings import settings
 from umwelten.infra.temporal_server import EMBEDDED_TEMPORAL
 
 # What finding programs and downloading them takes, and nothing that names a model.
-KEPT = ("PATH", "LANG", "TMPDIR", "CI", "SSL_", "REQUESTS_CA", "HF_HUB_", "PIP_", "PYTEST_", "PYENV_")
+KEPT = (
+    "PATH",
+    "LANG",
+    "TMPDIR",
+    "CI",
+    "SSL_",
+    "NODE_EXTRA_CA",
+    "npm_config_",
+    "NPM_CONFIG_",
+    "REQUESTS_CA",
+    "HF_HUB_",
+    "PIP_",
+    "PYTEST_",
+    "PYENV_",
+)
 
 
 def pytest_addoption(parser):
@@ -46,6 +61,16 @@ def scratch_home():
         yield Path(home)
         EMBEDDED_TEMPORAL.stop()
         EMBEDDED_OLLAMA.stop()
+
+
+@pytest.fixture(autouse=True)
+def no_known_secrets(monkeypatch):
+    monkeypatch.setattr(masking, "_known", masking._Known())
+
+
+@pytest.fixture(scope="session")
+def node_modules(scratch_home):
+    return parts.node_modules()
 
 
 @pytest.fixture(scope="session")

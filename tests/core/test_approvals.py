@@ -226,7 +226,7 @@ async def test_a_tools_conversation_that_was_left_parked_does_not_hang_the_next_
         ScriptedModel([Call("consult"), Call("consult"), report]), Stimulus(tools=[consult])
     ).chat("Go.")
 
-    assert reply.content.startswith("Error: ApprovalRequired") and reply.content.endswith("| Fine.")
+    assert reply.content.startswith("Error: Task ") and reply.content.endswith("| Fine.")
     assert paid == []
 
 

@@ -5,10 +5,14 @@
 
 import asyncio
 import contextlib
+import tempfile
+from pathlib import Path
 
+from tests.support.habitats import configure
 from tests.support.temporal import is_idle
 from tests.support.waiting import eventually
-from umwelten import Dialogue, Interaction, Participant, Stimulus, TaskError, TaskHandle, tool
+from umwelten import Delegate, Dialogue, Habitat, Interaction, Participant, Stimulus, TaskError, TaskHandle, tool
+from umwelten.infra.temporal_client import connect
 from umwelten.testing import Call, Reply, ScriptedModel
 
 
@@ -93,7 +97,30 @@ async def dialogue():
     return held._started[1]
 
 
-SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue]
+async def delegated():
+    def ask() -> Delegate:
+        return Delegate(Stimulus(), "Help.", model=ScriptedModel(["Helped."]))
+
+    asking = chat([Call("ask"), Call("ask"), Call("quick")], "Done.")
+    asking.stimulus.add_tool(ask)
+    return await asking.send("Go.")
+
+
+async def fired():
+    folder = Path(tempfile.mkdtemp(dir=Path.home()))
+    configure(folder, schedules=[{"name": "tick", "cron": "* * * * * *", "tool": "current_time"}])
+    habitat = await Habitat.create(folder, model=ScriptedModel([]))
+    await habitat.serve()
+    schedule = (await connect()).get_schedule_handle(f"umwelten-{habitat._host.store.identity}-tick")
+    await eventually(habitat.tasks)
+
+    async def actions():
+        return (await schedule.describe()).info.recent_actions
+
+    return (await eventually(actions))[0].action.workflow_id
+
+
+SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue, delegated, fired]
 
 
 async def play(scenario):

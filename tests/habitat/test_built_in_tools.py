@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from umwelten import ToolError
+from umwelten import Park, ToolError
 from umwelten.habitat.tools.clock import current_time
 from umwelten.habitat.tools.files import file_tools
 from umwelten.habitat.work_directory import WorkDirectory
@@ -75,9 +75,12 @@ def test_secrets_are_not_listed(tools):
     "path", ["tools/x/handler.py", "Tools/x/TOOL.md", "config.json", "STIMULUS.md", "a/.git/hooks/x"]
 )
 def test_what_gets_loaded_is_written_only_where_commands_are_allowed(tools, root, path):
+    assert isinstance(tools["write_file"](path, "{}"), Park)
+    assert not (root / path).exists()
+
+    (root / "config.json").write_text('{"approvals": {"bash": "deny"}}')
     with pytest.raises(ToolError, match="like running a command"):
         tools["write_file"](path, "{}")
-    assert not (root / path).exists()
 
     (root / "config.json").write_text('{"approvals": {"bash": "allow"}}')
     tools["write_file"](path, "{}")

@@ -9,8 +9,6 @@ from umwelten.testing import Call, Reply, ScriptedModel
 
 pytestmark = pytest.mark.usefixtures("engine")
 
-BUILT_IN = ["current_time", "read_file", "write_file", "edit_file", "list_directory", "wget", "markify", "parse_feed"]
-
 
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -32,7 +30,7 @@ async def test_first_use_creates_the_folder_and_later_use_changes_nothing_in_it(
     assert {"config.json", "STIMULUS.md", "tools", "skills", "sessions"} <= {
         p.name for p in (tmp_path / "new").iterdir()
     }
-    assert model.requests[0].tools == BUILT_IN
+    assert {"current_time", "read_file", "wget", "bash", "agent_ask"} <= set(model.requests[0].tools)
 
     write(tmp_path / "new/config.json", '{"name": "Mine", "future": [1]}')
 
@@ -87,7 +85,7 @@ async def test_a_persona_reads_the_same_however_it_was_saved(tmp_path, saved):
 async def test_a_broken_file_is_named_with_the_cause_and_left_as_it_is(tmp_path, name, text, told):
     write(tmp_path / name, text)
 
-    with pytest.raises(ConfigError, match=f"{name}:? {told}"):
+    with pytest.raises(ConfigError, match=f"{name}( line 1)?:? {told}"):
         await open_chat(tmp_path, [])
 
     assert (tmp_path / name).read_text() == text
@@ -134,7 +132,7 @@ async def test_what_a_caller_changes_in_the_stimulus_stays_while_the_folder_chan
     await chat.chat("Two.")
 
     last = model.requests[1]
-    assert last.tools == [name for name in [*BUILT_IN, "mine"] if name != "write_file"]
+    assert [name in last.tools for name in ("read_file", "write_file", "mine")] == [True, False, True]
     assert ("pirate" in last.system, last.body["temperature"]) == (True, 0.5)
 
 
@@ -156,7 +154,7 @@ async def test_a_broken_tool_is_reported_once_and_the_rest_works(tmp_path, caplo
     await chat.chat("Hello.")
 
     assert caplog.text.count(told) == 1
-    assert model.requests[0].tools[:2] == ["good", "current_time"]
+    assert model.requests[0].tools[0] == "good" and "current_time" in model.requests[0].tools
 
 
 async def test_a_denied_tool_is_not_offered_and_one_that_needs_asking_waits_for_a_yes(tmp_path, caplog):

@@ -141,6 +141,7 @@ async def test_edits_made_at_once_all_hold_and_keep_the_files_form(use, tmp_path
 async def test_an_edit_is_confined_like_a_write(use, tmp_path):
     write(tmp_path / ".env", "KEY=a")
     write(tmp_path / "AGENT.md", "a")
+    write(tmp_path / "config.json", '{"approvals": {"bash": "deny"}}')
 
     results = await use(
         *(Call("edit_file", {"path": path, "old_text": "a", "new_text": "b"}) for path in (".env", "AGENT.md"))

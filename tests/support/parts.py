@@ -1,11 +1,17 @@
 """Heavy parts. A user who lacks one gets a skip with the reason; CI installs them, so there it is a failure."""
 
 import contextlib
+import hashlib
 import os
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
+from umwelten.infra.files import lock_file
 from umwelten.infra.programs import DownloadError
+from umwelten.infra.settings import settings
 
 
 def missing(reason):
@@ -25,3 +31,24 @@ def download(what):
         yield
     except DownloadError as error:
         refused(what, error)
+
+
+def program(name):
+    return shutil.which(name) or missing(f"There is no {name}")
+
+
+def node_modules():
+    """The npm packages of tests/node, installed once into the cache."""
+    source = Path(__file__).parent.parent / "node"
+    digest = hashlib.sha256((source / "package-lock.json").read_bytes()).hexdigest()[:12]
+    folder = settings().cache / "tests" / f"node-{digest}"
+    with lock_file(folder / ".lock"):
+        if not (folder / ".complete").exists():
+            for name in ("package.json", "package-lock.json"):
+                shutil.copy(source / name, folder)
+            command = [program("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund"]
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+            if done.returncode:
+                missing(f"npm could not install the test packages ({done.stderr[-300:]})")
+            (folder / ".complete").touch()
+    return folder / "node_modules"

@@ -22,7 +22,6 @@ class Section(BaseModel):
         extra="allow",
         frozen=True,
         str_strip_whitespace=True,
-        coerce_numbers_to_str=True,
     )
 
     @model_validator(mode="before")
@@ -46,6 +45,8 @@ class _Identity(Section):
 
 class AgentEntry(Section):
     """A sub-agent, as config.json lists it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: str = Field(min_length=1)
     name: str | None = None

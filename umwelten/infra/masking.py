@@ -1,5 +1,6 @@
 """The secrets that this process has read, and text with their values taken out."""
 
+import functools
 import json
 import logging
 import re
@@ -39,8 +40,7 @@ def learn(secrets: Mapping[str, str]) -> None:
                 forms = (value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace"))
                 masks |= dict.fromkeys(forms, f"[secret {name}]")
         if masks != _known.masks:
-            if _known.pattern is None:
-                _mask_log_records()
+            _mask_log_records()
             longest_first = sorted(masks, key=len, reverse=True)
             beginnings = frozenset(form[:SHORTEST_CHARS][: end + 1] for form in masks for end in range(SHORTEST_CHARS))
             # A mask matches as itself, so that masking twice changes nothing.
@@ -91,6 +91,7 @@ def split_stream(text: str) -> tuple[str, str]:
     return text, ""
 
 
+@functools.cache
 def _mask_log_records() -> None:
     """A logger's filter does not apply to the loggers below it, and the handlers are the program's."""
     make = logging.getLogRecordFactory()

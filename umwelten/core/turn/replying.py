@@ -20,6 +20,7 @@ from umwelten.core.turn import compacting, remembering
 from umwelten.core.turn.model_call import GiveUp, ModelCall, OverBudget
 from umwelten.core.turn.read_more import read_more_tool
 from umwelten.infra import masking
+from umwelten.infra.errors import one_line
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,8 @@ def _calling(call: ModelCall, message: Message, offered: Sequence[AnyTool]) -> O
         if tool is None:  # a name that the model made up is its own words, which must not reach Temporal
             return NextCall(asked, UNKNOWN_TOOL, "read")
         if name := tool._secret_parameter:
-            masking.learn({name: str((context.parse_arguments(asked.arguments) or {}).get(name, ""))})
+            given = context.parse_arguments(asked.arguments) or {}
+            masking.learn({one_line(given.get("name", name), 100): str(given.get(name, ""))})
         refusal = restriction.refusal(task.spec.skill_tools, (task.spec.skill or "", *task.course.skills), asked)
         if call.finish_reason == "length" and asked is message.tool_calls[-1] and asked.arguments == "{}":
             refusal = "This call was not run: the reply reached its output limit before the arguments."

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 
 from umwelten.core.errors import ToolError
 from umwelten.core.tool_context import ToolContext
@@ -69,6 +69,8 @@ class SecretFile(Section):
 
 
 class RuntimeSpec(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     command: str
     args: list[str] = []
     resume_args: list[str] = []

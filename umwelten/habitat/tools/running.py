@@ -16,7 +16,7 @@ from umwelten.infra.errors import one_line
 if TYPE_CHECKING:
     from umwelten.habitat.host import HabitatHost
 
-OUTPUT_BYTES = 60_000
+OUTPUT_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,11 @@ def run(
     env: Mapping[str, str] | None = None,
     stdin: str = "",
     seconds: float | None = None,
+    most_bytes: int = OUTPUT_BYTES,
     on_stdout: Callable[[bytes], None] | None = None,
 ) -> Finished:
     """`env` is added to the few harmless variables. Whatever the program leaves running is ended with it."""
-    stdout, stderr = Capped(OUTPUT_BYTES), Capped(OUTPUT_BYTES)
+    stdout, stderr = Capped(most_bytes), Capped(most_bytes)
     with contextlib.ExitStack() as stack:
         given = stack.enter_context(tempfile.TemporaryFile())
         given.write(stdin.encode())

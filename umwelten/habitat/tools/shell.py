@@ -18,6 +18,8 @@ from umwelten.habitat.tools.sandbox import bubblewrap, confined
 from umwelten.habitat.work_directory import WorkDirectory
 
 LONGEST_MS = 3_600_000
+# Of each stream, so that the model is sent its end too, where the error usually is.
+OUTPUT_BYTES = 20_000
 
 
 def shell_tools(directory: WorkDirectory) -> list[AnyTool]:
@@ -46,7 +48,7 @@ def shell_tools(directory: WorkDirectory) -> list[AnyTool]:
             raise ToolError(f"The command was not run: keeping it {limit} takes bubblewrap, which is not in use here")
         prefix = confined(program, scope, folder, read_only=read_only) if program else []
         words = [*prefix, shutil.which("bash") or "sh", "-c", "--", command]
-        done = run(context, words, folder, env=_environment(scope), seconds=timeout / 1000)
+        done = run(context, words, folder, env=_environment(scope), seconds=timeout / 1000, most_bytes=OUTPUT_BYTES)
         output = {"stdout": done.stdout, "stderr": done.stderr}
         if done.code is None:
             raise ToolError(f"The command timed out after {timeout / 1000:g} s, and was ended: {json.dumps(output)}")
