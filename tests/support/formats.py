@@ -59,6 +59,7 @@ def anthropic_stream(*blocks, cache_writes=200):
         "id": "msg",
         "type": "message",
         "role": "assistant",
+        "model": "scripted",
         "content": [],
         "usage": usage | {"output_tokens": 1},
     }

@@ -32,7 +32,7 @@ from umwelten.infra.masking import masked
 from umwelten.infra.processes import login_name
 from umwelten.infra.threads import in_thread
 from umwelten.protocols.mcp_client import McpConnection, McpError
-from umwelten.protocols.mcp_oauth import oauth_for
+from umwelten.protocols.mcp_oauth import sign_out
 from umwelten.protocols.mcp_server import McpServer, OAuthOptions
 from umwelten.protocols.mcp_tools import text_of, tools_of
 
@@ -90,7 +90,7 @@ class _Target:
         server, _ = self.server()
         if server.url is None:
             raise InputError("--logout needs a server that has a URL")
-        had_tokens = asyncio.run(oauth_for(server, may_sign_in=False).delete_tokens())
+        had_tokens = asyncio.run(sign_out(server))
         common.report(f"You {'are signed out of' if had_tokens else 'were not signed in to'} {server.url}.")
 
     def _configured(self) -> tuple[McpServer, Path]:

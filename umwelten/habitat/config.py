@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, field
 from pydantic.alias_generators import to_camel
 
 from umwelten.core.budget import Budget
-from umwelten.infra.json_files import checked, editing_json, read_json_as
+from umwelten.infra.files import read_config_text
+from umwelten.infra.json_files import checked, editing_json, json_object
 
 Rule = Literal["allow", "ask", "deny"]
 
@@ -135,10 +136,20 @@ class HabitatConfig(Section):
 
 
 _CONFIG = TypeAdapter(HabitatConfig)
+_KEPT_CONFIGS = 100
+_last_read: dict[Path, tuple[str, HabitatConfig]] = {}
 
 
 def read_config(path: Path) -> HabitatConfig:
-    return read_json_as(path, _CONFIG)
+    """Every tool call asks, so it is checked again only when its text has changed. Callers must not change it."""
+    text = read_config_text(path) if path.exists() else ""
+    known = _last_read.get(path)
+    if known is None or known[0] != text:
+        known = text, checked(path, _CONFIG, json_object(path, text))
+        if len(_last_read) >= _KEPT_CONFIGS:
+            _last_read.clear()
+        _last_read[path] = known
+    return known[1]
 
 
 @contextlib.contextmanager

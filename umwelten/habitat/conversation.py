@@ -69,7 +69,7 @@ class Conversation(Interaction):
         if config.budget != self._config.budget:
             self.budget = config.budget
         if config.fallback_models != self._config.fallback_models:
-            self.fallbacks = config.fallback_models
+            self.fallbacks = list(config.fallback_models)
         if self.fallbacks == config.fallback_models:
             self.fallbacks = [each for each in config.fallback_models if details_of(each) != details_of(self.model)]
         self._loaded, self._config, self._name = fresh, config, self._habitat.name

@@ -96,11 +96,11 @@ class Habitat:
         return await self._converse(session_id, user_id, channel, lambda: Route.to(agent, runtime), is_operator)
 
     def get_agents(self) -> list[AgentEntry]:
-        return self._host.directory.config().agents
+        return [each.model_copy(deep=True) for each in self._host.directory.config().agents]
 
     def get_agent(self, agent_id: str) -> AgentEntry:
         """By id or by name."""
-        return roster.find_agent(self._host.directory.config(), agent_id)
+        return roster.find_agent(self._host.directory.config(), agent_id).model_copy(deep=True)
 
     async def add_agent(self, entry: AgentEntry | Mapping[str, Any] | None = None, /, **fields: Any) -> AgentEntry:
         """List a sub-agent in config.json. Its fields may be in snake_case or as that file has them."""

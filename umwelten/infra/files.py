@@ -33,7 +33,7 @@ def decode_text(data: bytes) -> str:
             text = data.decode("utf-8-sig")
         except UnicodeDecodeError:
             text = data.decode("utf-8-sig", errors="surrogateescape").translate(_WINDOWS_1252)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 # Only the bytes that are not UTF-8 are reread, so one stray byte does not garble the rest of a file.

@@ -45,7 +45,10 @@ def checked(path: Path, kind: TypeAdapter[T], given: object, *at: str | int) -> 
 
 def read_json_object(path: Path) -> dict[str, Any]:
     """A missing or empty file reads as `{}`."""
-    text = read_config_text(path) if path.exists() else ""
+    return json_object(path, read_config_text(path) if path.exists() else "")
+
+
+def json_object(path: Path, text: str) -> dict[str, Any]:
     try:
         found = json.loads(text) if text.strip() else {}
     except json.JSONDecodeError as error:

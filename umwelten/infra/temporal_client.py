@@ -9,7 +9,8 @@ from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+from temporalio.converter import CompositePayloadConverter, DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import GrpcCompression, RPCError
@@ -21,8 +22,18 @@ from umwelten.infra.threads import in_thread
 
 RPC_TIMEOUT = timedelta(seconds=3)
 CONNECT_SECONDS = 10
-# It writes the same plain JSON as the default one, and reads it several times faster.
-DATA_CONVERTER = pydantic_data_converter
+# They write the same plain JSON as the default ones, and read it several times faster.
+_CONVERTERS = tuple(PydanticPayloadConverter().converters.values())
+
+
+class _Payloads(CompositePayloadConverter):
+    """Each workflow makes one. With converters of its own it would build every type's validator again."""
+
+    def __init__(self) -> None:
+        super().__init__(*_CONVERTERS)
+
+
+DATA_CONVERTER = DataConverter(payload_converter_class=_Payloads)
 
 
 async def locate() -> str:

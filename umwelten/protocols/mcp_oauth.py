@@ -18,3 +18,11 @@ def oauth_for(server: McpServer, *, may_sign_in: bool) -> UserAuth:
         server_settings={url: ServerSettings(scopes=server.oauth.scopes)},
     )
     return app.auth(url, user_id="local")
+
+
+async def sign_out(server: McpServer) -> bool:
+    """False if there was no sign-in to forget."""
+    auth = oauth_for(server, may_sign_in=False)
+    had_tokens = await auth.get_tokens() is not None
+    await auth.delete_tokens()
+    return had_tokens
