@@ -72,6 +72,12 @@ class FiringInput:
 
 
 @dataclass(frozen=True)
+class PushInput:
+    store: str
+    job_id: str
+
+
+@dataclass(frozen=True)
 class TurnResult:
     state: str
     steps: int

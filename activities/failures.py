@@ -22,6 +22,13 @@ class UnknownStore(Exception):
     """The Task's store is not open in this process any more."""
 
 
+class TryLater(Exception):
+    """Somebody else's service did not take a delivery."""
+
+    def __init__(self, seconds: float) -> None:
+        self.delay = timedelta(seconds=seconds)
+
+
 def host_of(hosts: Mapping[str, Host], store: str) -> Host:
     if store not in hosts:
         raise UnknownStore
@@ -52,6 +59,8 @@ def _for_temporal(error: Exception) -> ApplicationError:
         delay = None if error.retry_in_seconds is None else timedelta(seconds=error.retry_in_seconds)
         final = delay is None
         return ApplicationError(str(error), type=kind, non_retryable=final, next_retry_delay=delay, category=expected)
+    if isinstance(error, TryLater):
+        return ApplicationError("it was not accepted", type=kind, next_retry_delay=error.delay, category=expected)
     if isinstance(error, Interrupted | UnknownStore):
         return ApplicationError("the worker had to leave this step", type=kind, category=expected)
     if isinstance(error, DatabaseError):

@@ -14,11 +14,13 @@ from umwelten.activities.dialogue import DialogueActivities
 from umwelten.activities.failures import FailureFilter
 from umwelten.activities.firing import FiringActivities
 from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
+from umwelten.activities.push import PushActivities
 from umwelten.activities.turn import TurnActivities
 from umwelten.core.host import Host
 from umwelten.infra.errors import one_line
 from umwelten.workflows.dialogue import Dialogue
 from umwelten.workflows.firing import Firing
+from umwelten.workflows.push import Push
 from umwelten.workflows.turn import Turn
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ ACTIVITY_SLOTS = 1000
 WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 
-WORKFLOWS = [Turn, Dialogue, Firing]
+WORKFLOWS = [Turn, Dialogue, Firing, Push]
 
 
 def workflow_runner() -> SandboxedWorkflowRunner:
@@ -53,6 +55,7 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
             turn.deliver,
             dialogue.advance,
             FiringActivities(hosts).fire,
+            PushActivities(hosts).push,
         ],
         workflow_runner=workflow_runner(),
         interceptors=[FailureFilter()],

@@ -70,6 +70,9 @@ class TemporalEngine:
         self._shared_queues[host.store.identity] = f"umwelten-{host.store.identity}"
         await self._background.run(self._serve(host))
 
+    async def check(self) -> None:
+        await self._background.run(self._check())
+
     async def release(self, host: Host) -> None:
         await self._background.run(self._release([host]))
 
@@ -96,10 +99,16 @@ class TemporalEngine:
         with contextlib.suppress(RPCError):  # the next pass tries again
             await self._pass(await self._mind(host))
 
+    async def _check(self) -> None:
+        try:
+            await (self._client or await self._connect()).service_client.check_health(timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            raise ServiceError(f"Temporal does not answer: {one_line(error.message)}") from None
+
     async def _serve(self, host: Host) -> None:
         await self._mind(host)
         await self._worker_for(host)
-        if host.store.identity not in self._scheduling:
+        if host.runs_steps and host.store.identity not in self._scheduling:
             keeping = keep_schedules(host, self.queue_for(host), lambda: self._client)
             self._scheduling[host.store.identity] = asyncio.create_task(keeping)
 
@@ -143,10 +152,10 @@ class TemporalEngine:
             await asyncio.sleep(interval)
 
     async def _worker_for(self, host: Host) -> Client:
-        """The client, with a worker polling the host's queue."""
+        """The client, with a worker polling the host's queue unless that is left to other processes."""
         client = self._client or await self._connect()
         queue = self.queue_for(host)
-        if queue not in self._workers:
+        if host.runs_steps and queue not in self._workers:
             self._workers[queue] = RunningWorker(client, queue, self._hosts, lambda: self._connect(afresh=True))
         return client
 

@@ -5,10 +5,10 @@ from typing import Literal, Protocol
 
 from sqlalchemy import Connection
 
-from umwelten.activities.contracts import DialogueInput, TurnInput
+from umwelten.activities.contracts import DialogueInput, PushInput, TurnInput
 from umwelten.core.host import Host
-from umwelten.core.store import dialogues, history, tasks, turns
-from umwelten.core.store.rows import DIALOGUES, TASKS
+from umwelten.core.store import dialogues, history, tasks, turns, webhooks
+from umwelten.core.store.rows import DIALOGUES, JOBS, TASKS, WEBHOOKS
 from umwelten.core.task import OPEN_STATES, Envelope
 from umwelten.infra.errors import one_line
 from umwelten.infra.settings import settings
@@ -110,4 +110,30 @@ class _Dialogues:
             host.equipped[job_id] = offer
 
 
-KINDS: dict[str, Kind] = {tasks.WORKFLOW: _Turns(), dialogues.WORKFLOW: _Dialogues()}
+class _Pushes:
+    request_cancel = staticmethod(webhooks.cancel)
+
+    def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, PushInput]:
+        task_id = WEBHOOKS.get(tx, job_id).task_id
+        bare = Envelope(task_id=task_id, session_id=task_id, context_id=task_id, channel="a2a")
+        envelope = tasks.envelope_of(task) if (task := TASKS.find(tx, task_id)) else bare
+        return envelope.model_copy(update={"parent_task_id": task_id}), PushInput(store, job_id)
+
+    def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
+        """In a copy of the store it stays silent, unless its Task goes on there."""
+        return Standing(True, host.is_served and not JOBS.get(tx, job_id).is_held, is_parked=True)
+
+    def title(self, tx: Connection, job_id: str) -> str:
+        return f"The webhook of Task {WEBHOOKS.get(tx, job_id).task_id}"
+
+    def note_restart(self, tx: Connection, job_id: str) -> None:
+        """Its failures are counted where they happen."""
+
+    async def lacks(self, host: Host, job_id: str) -> str | None:
+        return None
+
+    async def take_over(self, host: Host, job_id: str) -> None:
+        """All that it needs is in the store."""
+
+
+KINDS: dict[str, Kind] = {tasks.WORKFLOW: _Turns(), dialogues.WORKFLOW: _Dialogues(), webhooks.WORKFLOW: _Pushes()}

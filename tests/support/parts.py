@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from umwelten.infra.files import lock_file
-from umwelten.infra.programs import DownloadError
+from umwelten.infra.programs import DownloadError, Program
 from umwelten.infra.settings import settings
 
 
@@ -35,6 +35,17 @@ def download(what):
 
 def program(name):
     return shutil.which(name) or missing(f"There is no {name}")
+
+
+def recent_node():
+    """The AI SDK and the MCP conformance suite need Node 22."""
+    found = shutil.which("node")
+    if found and int(subprocess.check_output([found, "--version"], text=True).lstrip("v").split(".")[0]) >= 22:
+        return found
+    node = Program("node", "nodejs>=22", 30)
+    with download("Node"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shutil, "which", lambda _: None)
+        return str(node.fetch())
 
 
 def node_modules():

@@ -53,7 +53,7 @@ def stand_in(answer):
             with contextlib.suppress(ConnectionError):
                 self.wfile.write(b"" if self.command == "HEAD" else body)
 
-        do_POST = do_PUT = do_HEAD = do_GET
+        do_POST = do_PATCH = do_PUT = do_HEAD = do_GET
 
         def log_message(self, *_):
             pass

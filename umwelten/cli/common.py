@@ -48,6 +48,7 @@ BudgetTokens = Annotated[int | None, typer.Option(min=0, metavar="N", help="Use 
 BudgetSteps = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Make at most this many model and tool calls.")
 ]
+Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
 
 
 def command_group(help: str | None = None) -> typer.Typer:

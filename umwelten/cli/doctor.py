@@ -24,7 +24,7 @@ from umwelten.habitat.composition import Composition
 from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.model_choice import model_choice
 from umwelten.habitat.persona import load_stimulus
-from umwelten.habitat.routing import route_for
+from umwelten.habitat.routing import broken_routes, route_for
 from umwelten.habitat.schedules import read_schedules
 from umwelten.habitat.tools.sandbox import bubblewrap
 from umwelten.habitat.work_directory import WorkDirectory
@@ -103,7 +103,7 @@ async def _habitat(directory: WorkDirectory) -> str:
     directory.environ()
     route_for(directory, "discord:0")  # which reads both routing files
     config = directory.config()
-    problems = read_schedules(directory).problems
+    problems = [*read_schedules(directory).problems, *broken_routes(directory)]
     missing = [each.name for each in config.required_secrets if each.required and not directory.secret(each.name)]
     problems += [f"the secret {name} is required and not set" for name in missing]
     for agent in config.agents:
@@ -127,8 +127,12 @@ async def _tools(directory: WorkDirectory) -> str:
     composition = Composition(directory)
     found = composition.current()
     composition.close()
-    if found.problems:
-        raise ConfigError("; ".join(found.problems))
+    idle = [each for each in read_schedules(directory).schedules.values() if each.tool and each.tool not in found.tools]
+    if problems := [
+        *found.problems,
+        *(f"the schedule {each.name} calls {each.tool}, which is no tool" for each in idle),
+    ]:
+        raise ConfigError("; ".join(problems))
     added = [name for name, tool in found.tools.items() if not tool._is_built_in]
     skills = [f"the skill {skill.name}" for skill in found.skills]
     return ", ".join([f"{len(found.tools) - len(added)} built in", *added, *skills])

@@ -17,6 +17,7 @@ from umwelten.core.interaction import Interaction
 from umwelten.core.messages import checked_text
 from umwelten.core.submission import merged
 from umwelten.core.task import checked_id
+from umwelten.habitat.agents.roster import session_of
 from umwelten.habitat.bridge import COMMANDS, Caller, ChannelBridge
 from umwelten.habitat.habitat import Habitat, new_session_id
 from umwelten.habitat.routing import TERMINAL, Route
@@ -27,6 +28,8 @@ from umwelten.infra.threads import in_thread
 
 # A subcommand's module, and its line in the help.
 SUBCOMMANDS = {
+    "serve": ("habitat_serve", "Serve it over A2A, MCP, chat and the OpenAI API."),
+    "chat": ("habitat_chat", "Talk to a Habitat, or any A2A agent, at a URL."),
     "local": ("habitat_local", "Talk to the sub-agent of the current folder, adding it on first use."),
     "here": ("habitat_local", "The same."),
     "secrets": ("habitat_secrets", "List, set and remove secrets."),
@@ -101,7 +104,9 @@ class Visit:
         for problem in listing.problems:
             common.report(f"{problem}.")
         if names := [each.name for each in listing.schedules.values() if not each.disabled]:
-            common.report(f"The schedules ({', '.join(names)}) fire only while `umwelten worker` runs.")
+            common.report(
+                f"The schedules ({', '.join(names)}) fire only while `umwelten worker` or `habitat serve` runs."
+            )
 
 
 @commands.command(
@@ -137,7 +142,8 @@ def habitat(
     async def talk() -> bool:
         opened = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)
         route = Route.to(agent, runtime) if agent or runtime else None
-        return await Visit(opened, session, user, budget, route).talk(message)
+        its_own = session_of(opened.get_agent(route.agent_id), None, True) if route and route.agent_id else None
+        return await Visit(opened, its_own if session is None else session, user, budget, route).talk(message)
 
     if not common.run_turns(talk()):
         raise typer.Exit(1)

@@ -18,6 +18,7 @@ COMMANDS = {
     "models": ("models", "List models, with their windows and prices."),
     "usage": ("usage", "Show spend by day, model, session and user."),
     "worker": ("worker", "Fire a Habitat's schedules and finish its Tasks, until stopped."),
+    "token": ("token", "Issue a token with which a user reaches a Habitat's server."),
     "tasks": ("tasks", "List, show, wait for, approve, steer and cancel Tasks."),
     "up": ("services", "Start the embedded Temporal server."),
     "down": ("services", "Stop the embedded services."),

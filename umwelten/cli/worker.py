@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
-import signal
+from typing import Annotated
+
+import typer
 
 from umwelten.cli import common
 from umwelten.cli.habitat import open_habitat
@@ -11,8 +13,10 @@ from umwelten.core.events import ApprovalEvent
 from umwelten.core.handle import TaskHandle
 from umwelten.habitat.habitat import Habitat
 from umwelten.infra.errors import one_line
+from umwelten.infra.processes import stop_signal
 
 LOOK_SECONDS = 0.2
+REMEMBERED = 1000
 
 commands = common.command_group()
 
@@ -24,6 +28,8 @@ def worker(
     model: common.ModelName = None,
     sessions_dir: common.SessionsDir = None,
     env_prefix: common.EnvPrefix = "HABITAT",
+    host: common.Host = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /health, /ready and /metrics.")] = None,
 ) -> None:
     """Fire a Habitat's schedules, and take over any Task whose process has died, until stopped.
 
@@ -31,22 +37,34 @@ def worker(
     """
 
     async def work() -> None:
-        await _work(await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, False))
+        habitat = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, False)
+        if port is None:
+            await habitat.serve()
+            await _report(habitat, stop_signal())
+            return
+        from umwelten.api.common.running import bind
+        from umwelten.api.habitat.app import serve
+
+        with bind(host, port) as listener:
+            stopping = stop_signal()
+            reporting = asyncio.create_task(_report(habitat, stopping))
+            await serve(habitat, listener, "probes", stopping, common.report)
+            await reporting
 
     asyncio.run(work())
 
 
-async def _work(habitat: Habitat) -> None:
-    await habitat.serve()
-    host, stopping = habitat._host, asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+async def _report(habitat: Habitat, stopping: asyncio.Event) -> None:
+    host = habitat._host
     common.report(f"Working for {habitat.work_dir}. Ctrl-C stops.")
-    reporting: set[asyncio.Task[None]] = set()
+    reporting: dict[str, asyncio.Task[None]] = {}
     while not stopping.is_set():
         while news := host.adopted or host.fired:
-            reporting.add(outcome := asyncio.create_task(_report_outcome(TaskHandle(host, news.popleft()))))
-            outcome.add_done_callback(reporting.discard)
+            if (task_id := news.popleft()) not in reporting:  # a firing that is made again names an adopted Task
+                reporting[task_id] = asyncio.create_task(_report_outcome(TaskHandle(host, task_id)))
+        for task_id in list(reporting)[:-REMEMBERED]:
+            if reporting[task_id].done():
+                del reporting[task_id]
         await asyncio.sleep(LOOK_SECONDS)
 
 

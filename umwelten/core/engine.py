@@ -27,7 +27,10 @@ class Engine(Protocol):
         """Adopt and restart the host's jobs now, and look after them from now on."""
 
     async def serve(self, host: "Host") -> None:
-        """Poll the host's shared queue, and keep its schedules firing, from now on."""
+        """Use the host's shared queue from now on. If it runs steps, poll that and keep its schedules firing."""
+
+    async def check(self) -> None:
+        """Raise ServiceError unless workflows can be started now."""
 
     async def release(self, host: "Host") -> None:
         """Let running steps finish, and leave the host's open jobs to other processes."""

@@ -60,3 +60,11 @@ class ApprovalRequired(TaskError):
 
     task: "TaskHandle"
     approvals: "tuple[Approval, ...]"
+
+
+class NotConnected(Exception):
+    """Raised inside a tool by `context.credential`. The call parks until the user has connected an account."""
+
+    def __init__(self, provider: str) -> None:
+        super().__init__(f"it needs your {provider} account, which is connected at /connect/{provider}")
+        self.provider = provider

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from umwelten.core.artifact import Artifact
 from umwelten.core.messages import Frozen
 from umwelten.core.response import ModelResponse
 from umwelten.core.task import Approval, TaskState
@@ -79,6 +80,13 @@ class ApprovalEvent(_Event):
     approval: Approval
 
 
+class ArtifactEvent(_Event):
+    """A tool has published a file or a UI Resource."""
+
+    kind: Literal["artifact"] = "artifact"
+    artifact: Artifact
+
+
 class CompactionEvent(_Event):
     """From now on the model is not sent the first `messages` of the session."""
 
@@ -113,6 +121,7 @@ Event = Annotated[
     | ToolResultEvent
     | ProgressEvent
     | ApprovalEvent
+    | ArtifactEvent
     | CompactionEvent
     | StatusEvent
     | AnswerEvent,

@@ -14,13 +14,21 @@ class Subscription:
     only_the_end: bool
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     queue: asyncio.Queue[Delta | None] = field(default_factory=asyncio.Queue)
+    is_elsewhere: bool = False
+    """Whether the Task may be running in another process, which announces nothing here."""
+    is_due: bool = False
+    """A call to look at the store is in the queue, and one is enough."""
 
     async def next(self, timeout: float) -> Delta | None:
         """Streamed text, or None when it is time to look at the store."""
+        delta = None
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                return await self.queue.get()
-        return None
+                delta = await self.queue.get()
+        if delta is None:
+            self.is_due = False
+            return None
+        return delta
 
 
 class Feed:
@@ -41,9 +49,15 @@ class Feed:
                 if others:
                     self._subscriptions[task_id] = others
 
+    def followed_elsewhere(self) -> set[str]:
+        with self._lock:
+            return {task_id for task_id, all_ in self._subscriptions.items() if any(each.is_elsewhere for each in all_)}
+
     def publish(self, task_id: str, delta: Delta | None = None, *, is_end: bool = False) -> None:
         """Pass on text, or without it say that the store has changed. A slow follower holds up nobody."""
         for subscription in self._subscriptions.get(task_id, ()):
-            if is_end or not subscription.only_the_end:
+            if (is_end or not subscription.only_the_end) and (delta or not subscription.is_due):
+                if delta is None:
+                    subscription.is_due = True
                 with contextlib.suppress(RuntimeError):  # its loop has closed
                     subscription.loop.call_soon_threadsafe(subscription.queue.put_nowait, delta)

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from umwelten.core.engine import default_engine
 from umwelten.core.errors import ApprovalRequired, InvalidObject
 from umwelten.core.events import AnswerEvent, Delta, Event, RetryEvent
+from umwelten.core.feed import Subscription
 from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import checked_text
 from umwelten.core.output import Misfit, Output
@@ -25,9 +26,8 @@ from umwelten.infra.errors import InputError, ServiceError
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# How often the store is read when the Task runs in this process, which announces changes, and elsewhere.
-POLL_HERE_SECONDS = 0.5
-POLL_ELSEWHERE_SECONDS = 0.03
+# How often the store is read when no news has come.
+POLL_SECONDS = 0.5
 STORE_OUTAGE_SECONDS = 60
 
 Decider = Callable[[Approval], bool | str | Awaitable[bool | str]]
@@ -54,7 +54,7 @@ class TaskHandle:
         """Wait until the Task has ended, in whatever way."""
         with self._host.feed.subscribe(self.id, only_the_end=True) as news:
             while await self._read(self._is_open):
-                await news.next(self._poll_seconds())
+                await self._next(news)
         await self._host.copy_out(self.id)  # its delivery does too, but may come after we have returned
 
     async def wait_for_approvals(self) -> tuple[Approval, ...]:
@@ -65,7 +65,7 @@ class TaskHandle:
 
         with self._host.feed.subscribe(self.id, only_the_end=True) as news:
             while (found := await self._read(look)) == (True, ()):
-                await news.next(self._poll_seconds())
+                await self._next(news)
         return found[1]
 
     async def result(self) -> ModelResponse:
@@ -100,7 +100,7 @@ class TaskHandle:
                 if is_open and delta and (live := seen.new_part_of(delta)):
                     yield live
                 if is_open:
-                    delta = await news.next(self._poll_seconds())
+                    delta = await self._next(news)
         yield AnswerEvent(cursor=seen.cursor, response=await self.result())
 
     async def steer(self, message: str) -> bool:
@@ -168,8 +168,12 @@ class TaskHandle:
         self._is_parked = state == "input-required"
         return state in OPEN_STATES
 
-    def _poll_seconds(self) -> float:
-        return POLL_HERE_SECONDS if self._is_parked or self.id in self._host.equipped else POLL_ELSEWHERE_SECONDS
+    async def _next(self, news: Subscription) -> Delta | None:
+        host = self._host
+        news.is_elsewhere = not self._is_parked and (host.is_served or self.id not in host.equipped)
+        if news.is_elsewhere:
+            host.watcher.wake()
+        return await news.next(POLL_SECONDS)
 
     async def _read(self, work: Callable[[Connection], T]) -> T:
         deadline = time.monotonic() + STORE_OUTAGE_SECONDS
@@ -179,7 +183,7 @@ class TaskHandle:
             except DatabaseError:
                 if time.monotonic() > deadline:
                     raise
-                await asyncio.sleep(POLL_HERE_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
 
 
 async def settle(task: TaskHandle, waiting: Approval, decider: Decider | None) -> None:

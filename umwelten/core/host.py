@@ -27,6 +27,7 @@ from umwelten.core.timetable import Timetable
 from umwelten.core.tools import AnyTool
 from umwelten.core.turn.executions import Executions
 from umwelten.core.turn.streams import Streams
+from umwelten.core.watcher import Watcher
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.settings import settings
 from umwelten.infra.threads import in_thread
@@ -67,21 +68,28 @@ class Host:
         self.history = HistoryCache()
         self.executions = Executions(store.database, self.lease.token, self.feed)
         self.streams = Streams(store.database, self.feed)
+        self.watcher = Watcher(store.database, self.feed, self.executions)
         self.equipped: dict[str, Equipment] = {}
         """By Task id, until the Task is delivered."""
         self.offers: weakref.WeakValueDictionary[str, Equipment] = weakref.WeakValueDictionary()
         """By session id, for as long as somebody here holds that conversation and would adopt its Tasks."""
         self.adopts_all = False
         self.is_served = False
-        """Whether this process is a worker, which stays long enough to see a whole Dialogue through."""
+        """Whether this process uses the shared queue, and stays long enough to see a whole Dialogue through."""
+        self.runs_steps = True
+        """False in a server that leaves them to workers."""
         self.adopted: deque[str] = deque(maxlen=1000)
         """Tasks taken over from dead processes, for whoever wants to report on them."""
 
     def environ(self) -> Mapping[str, str]:
         return os.environ
 
-    def secret(self, name: str) -> str | None:
+    def secret(self, name: str, user_id: str | None) -> str | None:
         return os.environ.get(name)
+
+    def credential(self, provider: str, user_id: str | None) -> str | None:
+        """That user's access token, if they have connected their account. This may block."""
+        raise ConfigError("Connected accounts are kept by a Habitat, and this conversation has none")
 
     def own_tools(self) -> Mapping[str, AnyTool]:
         """The tools that any process with this store has. This may block."""

@@ -71,6 +71,9 @@ class Interaction:
 
     _channel = "python"
     _is_operator = True
+    _context_id: str | None = None
+    """The caller's name for the conversation, if it is not the session's id."""
+    _chain: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -254,6 +257,8 @@ class Interaction:
             submission.check_readable(prompt.attachments, runners[0])
         if limits := await submission.limits_of(envelope.task_id, budget, runners):
             changes["limits"] = limits
+        if message_id := options.get("message_id"):
+            changes["message_id"] = message_id
         spec = spec.model_copy(update=changes) if changes else spec
         return await submission.submit(host, envelope, spec, equipment, prompt, refusal)
 
@@ -266,7 +271,7 @@ class Interaction:
             if message_id is None
             else task_id_for(habitat or host.store.identity, self.user_id, message_id),
             session_id=self.id,
-            context_id=self.id,
+            context_id=self._context_id or self.id,
             channel=self._channel,
             habitat=habitat,
             user_id=self.user_id,
@@ -317,6 +322,7 @@ class Interaction:
             skill_tools={each.name: tuple(each.allowed_tools) for each in skills if each.allowed_tools is not None},
             is_attended=equipment.decider is not None,
             is_operator=self._is_operator,
+            chain=self._chain,
             options=stimulus.model_options(),
             max_tool_steps=stimulus.max_tool_steps if self._max_steps is None else self._max_steps,
             model_attempts=settings().model_attempts,

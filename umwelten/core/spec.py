@@ -61,6 +61,9 @@ class TaskSpec(Frozen):
     """With the purpose `call` no model is asked: the Task makes this one call, whose result is its answer."""
     origin: Origin | None = None
     is_operator: bool = True
+    chain: tuple[str, ...] = ()
+    """The remote agents through which the request has come, this one last."""
+    message_id: str | None = None
     models: tuple[ModelSpec, ...]
     """The model, then its fallbacks. A `call` has only a label here."""
     system: str
@@ -112,3 +115,16 @@ class Course(Frozen):
     """The finish reason of an answer that stands, whatever becomes of the steps after it."""
     learned: tuple[str, ...] = ()
     """Facts that came from messages which the model is still sent, and so need not be recalled."""
+
+
+class Webhook(Frozen):
+    """Where a Task's changes of state are posted."""
+
+    name: str
+    url: str
+    token: str = Field("", repr=False)
+    scheme: str = ""
+    credentials: str = Field("", repr=False)
+    version: Literal["0.3", "1.0"] = "1.0"
+    origin: str = ""
+    """How its receiver reaches the server, for the links in a Task."""

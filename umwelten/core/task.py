@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from umwelten.core.artifact import Artifact
 from umwelten.core.messages import Frozen
 from umwelten.core.response import Cost, TokenUsage
 from umwelten.infra.errors import InputError, one_line
@@ -58,6 +59,15 @@ class Approval(Frozen):
     reason: str | None = None
     agent: str | None = None
     """The sub-agent that wants to make the call. `task_id` is then its Task."""
+    connect: str | None = None
+    """The provider at which the user has to connect an account. The call waits for that rather than for a yes."""
+
+    @property
+    def id(self) -> str:
+        """Names this very question, so that a late yes cannot be taken for the answer to another."""
+        return hashlib.sha256(json.dumps([self.task_id, self.step, self.reason, self.connect]).encode()).hexdigest()[
+            :24
+        ]
 
 
 class StepReport(Frozen):
@@ -93,7 +103,10 @@ class Task(Frozen):
     run_id: str | None
     parent_task_id: str | None
     created_at: datetime
+    changed_at: datetime
+    """When its state last changed."""
     ended_at: datetime | None
     token_usage: TokenUsage
     cost: Cost | None
     steps: tuple[StepReport, ...]
+    artifacts: tuple[Artifact, ...]

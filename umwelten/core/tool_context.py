@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from umwelten.core.errors import NotConnected
 from umwelten.infra.processes import ProcessId
 
 if TYPE_CHECKING:
@@ -42,8 +43,17 @@ class ToolContext:
         self._call.progress(str(text))
 
     def secret(self, name: str) -> str | None:
-        """One of the Habitat's secrets, or else a variable of the environment."""
-        return self._call.host.secret(name)
+        """The user's own secret of that name, else the Habitat's, else a variable of the environment."""
+        return self._call.host.secret(name, self.user_id)
+
+    def credential(self, provider: str) -> str:
+        """The user's access token at a connector, renewed if need be. This blocks.
+
+        Ask before doing anything else: without a token the call ends here, and is made again after a sign-in.
+        """
+        if token := self._call.host.credential(provider, self.user_id):
+            return token
+        raise NotConnected(provider)
 
     def popen(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> subprocess.Popen[Any]:
         """Start a program like `subprocess.Popen`, in a process group that is on record.

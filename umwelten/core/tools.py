@@ -36,6 +36,9 @@ class Park:
     """
 
     reason: str | None = None
+    _connect: str | None = field(default=None, repr=False)
+    _is_further: bool = field(default=False, repr=False)
+    """It asks about something else than the last yes covered, which the tool tells by the reason."""
 
 
 @dataclass(frozen=True)

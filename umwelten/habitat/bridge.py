@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from umwelten.habitat.habitat import Habitat, new_session_id
 from umwelten.habitat.model_choice import vision_model
 from umwelten.habitat.routing import TERMINAL, Route
 from umwelten.habitat.runtimes.running import find_runtime
+from umwelten.habitat.threads import session_for
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import file_name_for
 from umwelten.infra.json_files import editing_json, read_json_object
@@ -31,7 +32,7 @@ COMMANDS = {
     "/status": ("", "show who answers here"),
     "/help": ("", "list the commands"),
 }
-# A chat's id is only a number, so its session has the platform in front. Other ids are sessions as they are.
+# A chat's id is only a number, so its session has the platform in front. All who are in it share that.
 _NUMBERED = ("discord", "telegram")
 
 
@@ -42,6 +43,8 @@ class Caller:
     Args:
         channel: The platform and its id for the conversation, such as `discord:42` or `web:thread-1`.
         parent: The channel that a thread belongs to, whose route it has unless it has its own.
+        agent: The sub-agent that answers, whatever the channel's route is.
+        chain: The remote agents through which the message has come.
     """
 
     channel: str
@@ -50,6 +53,8 @@ class Caller:
     display_name: str | None = None
     parent: str | None = None
     is_operator: bool = False
+    agent: str | None = None
+    chain: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]+:.+", checked_id("A channel", self.channel)):
@@ -77,12 +82,18 @@ class ChannelBridge:
         attachments: Sequence[File] = (),
         message_id: str | None = None,
         run_id: str | None = None,
+        prepare: Callable[[Interaction], None] | None = None,
     ) -> str | TaskHandle:
-        """The reply to a command, or else the Task that answers. A repeated `message_id` gives the same Task."""
+        """The reply to a command, or else the Task that answers. A repeated `message_id` gives the same Task.
+
+        `prepare` is called on a thread with the conversation, just before the message is sent to it.
+        """
         if (reply := await self.command(caller, text)) is not None:
             return reply
         chat = await self.conversation(caller)
-        files = await in_thread(lambda: list(map(attachment, attachments)))
+        files = await in_thread(lambda: list(map(attachment, attachments))) if attachments else []
+        if prepare:
+            await in_thread(lambda: prepare(chat))
         if any(each.media_type.startswith("image/") for each in files):
             chat.model = vision_model(self._directory) or chat.model
         # A platform numbers the messages of each chat anew.
@@ -136,12 +147,13 @@ class ChannelBridge:
 
     async def _conversation(self, caller: Caller) -> Conversation:
         def route() -> Route:
-            known = self._terminal_routes.get(caller.channel)
+            known = Route(caller.agent) if caller.agent else self._terminal_routes.get(caller.channel)
             return known or routing.route_for(self._directory, caller.channel, caller.parent)
 
         session_id = await in_thread(lambda: self._session_of(caller))
         chat = await self._habitat._converse(session_id, caller.user_id, caller.platform, route, caller.is_operator)
-        chat._speaker = caller.display_name or caller.user_id
+        chat._speaker, chat._chain = caller.display_name or caller.user_id, caller.chain
+        chat._context_id = None if caller.platform in (*_NUMBERED, TERMINAL) else caller.channel.partition(":")[2]
         return chat
 
     async def _status(self, caller: Caller) -> str:
@@ -151,23 +163,26 @@ class ChannelBridge:
 
     def _session_of(self, caller: Caller) -> str:
         if caller.platform == TERMINAL:
-            return self._terminal_sessions.get(caller.channel, _first_session(caller))
-        return str(read_json_object(self._pointer(caller)).get("sessionId") or _first_session(caller))
+            return self._terminal_sessions.get(caller.channel, self._first_session(caller))
+        return str(read_json_object(self._pointer(caller)).get("sessionId") or self._first_session(caller))
 
     def _reset(self, caller: Caller) -> None:
         if caller.platform == TERMINAL:
             self._terminal_sessions[caller.channel] = new_session_id(TERMINAL)
             return
         with editing_json(self._pointer(caller)) as pointer:
-            pointer["sessionId"] = f"{_first_session(caller)[:180]}-{time.time_ns() // 10**6}"
+            pointer["sessionId"] = f"{self._first_session(caller)[:180]}-{time.time_ns() // 10**6}"
 
     def _pointer(self, caller: Caller) -> Path:
-        return self._directory.sessions / file_name_for(_first_session(caller)) / "current.json"
+        return self._directory.sessions / file_name_for(self._first_session(caller)) / "current.json"
 
-
-def _first_session(caller: Caller) -> str:
-    platform, _, name = caller.channel.partition(":")
-    return f"{platform}-{name}" if platform in _NUMBERED else name
+    def _first_session(self, caller: Caller) -> str:
+        platform, _, name = caller.channel.partition(":")
+        if platform in _NUMBERED:
+            return f"{platform}-{name}"
+        if platform in (TERMINAL, "schedule") and caller.is_operator:
+            return name
+        return session_for(self._directory, name, caller.user_id, caller.is_operator)
 
 
 def _described(route: Route) -> str:

@@ -62,6 +62,9 @@ class AgentEntry(Section):
     skills_from_git: list[str] = []
     kind: str = "repo"
     mode: Literal["write", "read"] = "write"
+    a2a_url: str | None = Field(None, alias="a2aUrl")
+    a2a_url_secret: str | None = Field(None, alias="a2aUrlSecret")
+    a2a_token_secret: str | None = Field(None, alias="a2aTokenSecret")
     identity: _Identity = Field(default_factory=_Identity, repr=False)
 
     @field_validator("log_patterns", mode="before")
@@ -73,6 +76,10 @@ class AgentEntry(Section):
     @property
     def title(self) -> str:
         return self.name or self.id
+
+    @property
+    def is_remote(self) -> bool:
+        return self.kind == "remote-habitat" or bool(self.a2a_url or self.a2a_url_secret)
 
     @property
     def secret_names(self) -> list[str]:
@@ -124,8 +131,11 @@ class HabitatConfig(Section):
     shared_tools: list[str] = []
     sandbox: Sandbox = Sandbox()
     required_secrets: list[RequiredSecret] = []
+    credential_mode: str | None = None
+    shared_contexts: list[str] = []
     # These are checked an entry at a time, where they are used, so that a broken one leaves the others working.
     mcp_servers: dict[str, JsonValue] = {}
+    connectors: dict[str, JsonValue] = {}
     runtimes: dict[str, JsonValue] = {}
     schedules: list[JsonValue] = []
 

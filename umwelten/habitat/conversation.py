@@ -24,6 +24,7 @@ from umwelten.habitat.agents.roster import find_agent
 from umwelten.habitat.config import HabitatConfig
 from umwelten.habitat.routing import Route
 from umwelten.habitat.runtimes.running import find_runtime, runtime_tool
+from umwelten.habitat.session_list import LONE_CALL
 from umwelten.infra import telemetry
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.threads import in_thread
@@ -88,7 +89,7 @@ class Conversation(Interaction):
         agent = find_agent(host.directory.config(), route.agent_id) if route.agent_id else None
         if route.runtime:
             find_runtime(host.offering().runtimes, route.runtime)
-        if self.model == UNSETTLED and (needs_model or not (route.runtime or self._channel == "schedule")):
+        if self.model == UNSETTLED and (needs_model or not (route.runtime or self._channel in ("schedule", LONE_CALL))):
             host.stimulus(agent)  # a broken file is reported before any download
             self.model = self._habitat._model_now()
         return host.stimulus(agent, is_operator=self._is_operator, small=_is_small(self.model))
@@ -124,6 +125,8 @@ class Conversation(Interaction):
             tools=(tool.name,),
             is_attended=self._decider() is not None,
             is_operator=self._is_operator,
+            chain=self._chain,
+            message_id=options.get("message_id"),
             options=ModelOptions(),
             max_tool_steps=1,
             model_attempts=1,

@@ -36,7 +36,8 @@ class Habitat:
         self._host = host
         host.openers.add(self)
         self._flags = Wish("the command", provider, model if isinstance(model, str) else None)
-        self._model: Model | None = None if isinstance(model, str) else model
+        self._runner: Model | None = None if isinstance(model, str) else model
+        self._settled: tuple[object, Model] | None = None
         self._agents: dict[str, HabitatAgent] = {}
 
     @classmethod
@@ -163,10 +164,14 @@ class Habitat:
         return conversation
 
     def _model_now(self) -> Model:
-        """This may block for a download."""
-        if self._model is None:
-            self._model = settle(model_choice(self._host.directory, self._flags))
-        return self._model
+        """It is chosen anew only when config.json names another. This may block for a download."""
+        if self._runner:
+            return self._runner
+        config = self._host.directory.config()
+        wishes = self._flags, config.default_provider, config.default_model
+        if self._settled is None or self._settled[0] != wishes:
+            self._settled = wishes, settle(model_choice(self._host.directory, self._flags))
+        return self._settled[1]
 
 
 def new_session_id(channel: str) -> str:

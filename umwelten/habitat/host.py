@@ -25,13 +25,15 @@ from umwelten.core.tools import AnyTool
 from umwelten.habitat.agents.briefing import agent_stimulus, project_skills
 from umwelten.habitat.composition import Composition, Offering
 from umwelten.habitat.config import AgentEntry
+from umwelten.habitat.connectors import Provider
 from umwelten.habitat.model_choice import NO_FLAGS, model_choice
 from umwelten.habitat.persona import cut_down, load_stimulus
 from umwelten.habitat.runtimes.running import runtime_tool
 from umwelten.habitat.schedules import Schedules
-from umwelten.habitat.tools.sets import under_rules
+from umwelten.habitat.session_list import LONE_CALL
+from umwelten.habitat.tools.sets import under_rules, usable
 from umwelten.habitat.transcripts import copy_session
-from umwelten.habitat.vault import Vault
+from umwelten.habitat.vault import Vault, own_name
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import lock_file, read_config_text, write_atomically
@@ -72,8 +74,13 @@ class HabitatHost(Host):
         self.learn_secrets()
         return self.offering().tools
 
-    def secret(self, name: str) -> str | None:
-        return self.directory.secret(name)
+    def secret(self, name: str, user_id: str | None) -> str | None:
+        return (user_id and self.directory.vault.get(own_name(name, user_id))) or self.directory.secret(name)
+
+    def credential(self, provider: str, user_id: str | None) -> str | None:
+        if user_id is None:
+            raise ConfigError(f"An account at {provider} belongs to a user, and this conversation has no user_id")
+        return Provider(self.directory, self.database, provider).access_token(user_id)
 
     def spare_tools(self, spec: TaskSpec) -> Mapping[str, AnyTool]:
         agents = (each for each in self.directory.config().agents if each.id == spec.agent_id)
@@ -92,10 +99,11 @@ class HabitatHost(Host):
         """A sub-agent's or the Habitat's own, as the files are now. This blocks."""
         self.learn_secrets()
         offering = self.offering(is_operator=is_operator)
+        tools = usable(offering.tools.values(), self.directory)
         if agent is None:
-            stimulus = load_stimulus(self.directory, [*offering.tools.values()], offering.skills, small=small)
+            stimulus = load_stimulus(self.directory, tools, offering.skills, small=small)
         else:
-            stimulus = agent_stimulus(self.directory, agent, [*offering.tools.values()], offering.skills)
+            stimulus = agent_stimulus(self.directory, agent, tools, offering.skills)
         return cut_down(stimulus) if small else stimulus
 
     def learn_secrets(self) -> None:
@@ -127,8 +135,9 @@ class HabitatHost(Host):
         return self.directory.memory_folder
 
     async def copy_out(self, task_id: str) -> None:
-        session_id = (await self.database.read(TASKS.get, task_id)).session_id
-        await in_thread(lambda: self.copy_session(session_id))
+        task = await self.database.read(TASKS.get, task_id)
+        if task.channel != LONE_CALL or task.spec.origin:
+            await in_thread(lambda: self.copy_session(task.session_id))
 
     def copy_session(self, session_id: str) -> None:
         try:
@@ -139,10 +148,8 @@ class HabitatHost(Host):
 
 def _open_store(directory: WorkDirectory) -> Store:
     folder, url = directory.store_folder, settings().database_url
+    directory.make_store_folder()
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not (folder / ".gitignore").exists():
-            write_atomically(folder / ".gitignore", "*\n")
         if url is None:
             return open_sqlite(folder)
         # Habitats that share a database each have a schema. Its name travels with the folder, not its path.

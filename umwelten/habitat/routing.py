@@ -5,10 +5,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, model_validator
 
-from umwelten.habitat.agents.roster import MAIN
+from umwelten.habitat.agents.roster import MAIN, find_agent
 from umwelten.habitat.config import Section
 from umwelten.habitat.runtimes.runtime import BASE
 from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.errors import ConfigError
 from umwelten.infra.json_files import checked, editing_json, read_json_as
 
 TERMINAL = "cli"
@@ -58,9 +59,29 @@ def route_for(directory: WorkDirectory, channel: str, parent: str | None = None)
         channels = {f"discord:{name}": binding for name, binding in legacy.channels.items()} | channels
         default = default or (_Binding(agent_id=legacy.default_agent_id) if legacy.default_agent_id else None)
     if binding := channels.get(channel) or channels.get(parent or "") or default:
-        return Route.to(binding.agent_id, binding.runtime)
+        return _to_a_known_agent(directory, Route.to(binding.agent_id, binding.runtime), channel)
     # Whoever opens the Habitat in a terminal means the Habitat.
-    return Route() if platform == TERMINAL else Route.to(routing.default_agent_id)
+    return (
+        Route() if platform == TERMINAL else _to_a_known_agent(directory, Route.to(routing.default_agent_id), channel)
+    )
+
+
+def broken_routes(directory: WorkDirectory) -> list[str]:
+    routing, problems = read_json_as(directory.root / "routing.json", _ROUTING), []
+    for channel in (*routing.channels, *(f"{platform}:*" for platform in routing.platform_defaults), "*:*"):
+        try:
+            route_for(directory, channel)
+        except ConfigError as error:
+            problems.append(str(error))
+    return problems
+
+
+def _to_a_known_agent(directory: WorkDirectory, route: Route, channel: str) -> Route:
+    config = directory.config()
+    try:
+        return Route(route.agent_id and find_agent(config, route.agent_id).id, route.runtime)
+    except ConfigError as error:
+        raise ConfigError(f"{error}. The route of {channel} in routing.json or discord.json names it") from None
 
 
 def bind(directory: WorkDirectory, channel: str, route: Route) -> None:

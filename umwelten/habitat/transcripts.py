@@ -45,7 +45,7 @@ def copy_session(database: Database, sessions: Path, session_id: str) -> None:
                 _append(file, lines)
                 lines = [_freeze(file, folder, row)]
             elif row.message.role != "system":
-                lines.append(_line(row))
+                lines.append(transcript_line(row))
         if lines:
             _append(file, lines)
             _write_meta(tx, folder / "meta.json", session_id, rows[-1].created_at)
@@ -118,7 +118,7 @@ def _line_start(file: IO[bytes], end: int) -> int:
     return 0
 
 
-def _line(row: MessageRow) -> str:
+def transcript_line(row: MessageRow) -> str:
     role = "assistant" if row.message.role == "assistant" else "user"
     message = {"role": role, "content": masked(_content(row.message))}
     return _as_line({"type": role, "uuid": row.id, "timestamp": timestamp(row.created_at), "message": message})
@@ -153,6 +153,7 @@ def _write_meta(tx: Connection, path: Path, session_id: str, last_used: float) -
         return  # somebody's edit, and not ours to overwrite
     session, task = SESSIONS.get(tx, session_id), tasks.latest_of(tx, session_id)
     first = {"sessionId": session.id, "created": timestamp(session.created_at), "type": session.channel}
+    first |= {} if known else {"madeBy": "umwelten"}
     user = {"userId": task.user_id} if task and task.user_id else {}
     latest = {"lastUsed": timestamp(last_used)}
     if task and not task.spec.call:

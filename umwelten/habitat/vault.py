@@ -1,5 +1,6 @@
 """secrets.json: names and values, readable by its owner alone. Whatever is read here is masked from then on."""
 
+import hashlib
 import re
 from pathlib import Path
 
@@ -10,6 +11,12 @@ from umwelten.infra.json_files import editing_json, read_json_object
 MAX_SECRET_CHARS = 100_000
 # A colon puts a user's id after the name of a secret that is theirs.
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}(:[!-~]{1,200})?")
+
+
+def own_name(name: str, user_id: str) -> str:
+    """What that user's own secret of this name is kept under."""
+    fits = re.fullmatch(r"[!-~]{1,200}", user_id)
+    return f"{name}:{user_id if fits else hashlib.sha256(user_id.encode()).hexdigest()}"
 
 
 class Vault:

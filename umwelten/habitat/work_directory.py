@@ -51,6 +51,10 @@ class WorkDirectory:
         return self.root / ".umwelten" / "store"
 
     @property
+    def token_key(self) -> Path:
+        return self.store_folder / "token-key.pem"
+
+    @property
     def memory_folder(self) -> Path:
         return self.root / ".umwelten" / "memory"
 
@@ -111,6 +115,14 @@ class WorkDirectory:
         except OSError as error:
             raise ConfigError(f"{self.root} cannot be a work directory: {error.strerror}") from None
         return created
+
+    def make_store_folder(self) -> None:
+        try:
+            self.store_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not (self.store_folder / ".gitignore").exists():
+                write_atomically(self.store_folder / ".gitignore", "*\n")
+        except OSError as error:
+            raise ConfigError(f"The store in {self.store_folder} cannot be created: {error.strerror}") from None
 
     def prepare(self, *, onboard: bool) -> None:
         """Create what is missing, and change nothing that is there."""

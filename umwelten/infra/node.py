@@ -1,10 +1,12 @@
 """Running JavaScript and TypeScript. The few packages that it takes are installed into the cache on first need."""
 
 import logging
+import math
 import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 from umwelten.infra.errors import ConfigError, one_line
@@ -15,6 +17,9 @@ log = logging.getLogger(__name__)
 
 PACKAGES = ("tsx@4", "ai@6", "zod@4")
 INSTALL_SECONDS = 600
+# Every JavaScript tool needs the packages, and one failure is enough for all of them.
+RETRY_SECONDS = 60
+_failures: dict[Path, tuple[float, str]] = {}
 _FOR_NPM = re.compile(r"PATH|HOME|TMPDIR|NODE_EXTRA_CA_CERTS|SSL_\w+|(?i:npm_config_\w+|\w+_proxy)")
 
 
@@ -30,10 +35,14 @@ def command_for(source: Path, *, with_packages: bool) -> tuple[list[str], dict[s
 
 def _packages(source: Path) -> Path:
     folder = settings().cache / "node" / "-".join(PACKAGES)
-    with lock_file(folder / ".lock"):
+    with lock_file(folder / ".lock") as lock:
         if not (folder / ".complete").exists():
+            failed_at, cause = _failures.get(folder, (-math.inf, ""))
+            if time.monotonic() - failed_at < RETRY_SECONDS:
+                raise _not_installed(source, cause)
             log.warning("Installing %s with npm into %s, for %s", ", ".join(PACKAGES), folder, source)
             options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock", f"--prefix={folder}"]
+            options += ["--fetch-retries=1", "--fetch-retry-mintimeout=1000", "--fetch-timeout=30000"]
             try:
                 subprocess.run(
                     ["npm", "install", *options, *PACKAGES],
@@ -44,11 +53,15 @@ def _packages(source: Path) -> Path:
                     errors="replace",
                     timeout=INSTALL_SECONDS,
                     check=True,
+                    pass_fds=[lock.fileno()],  # if we are killed, the next install waits for this one
                 )
             except (OSError, subprocess.SubprocessError) as error:
                 cause = one_line(getattr(error, "stderr", None) or error, 200)
-                raise ConfigError(
-                    f"{source} needs {', '.join(PACKAGES)}, which npm could not install: {cause}"
-                ) from None
+                _failures[folder] = time.monotonic(), cause
+                raise _not_installed(source, cause) from None
             (folder / ".complete").touch()
     return folder
+
+
+def _not_installed(source: Path, cause: str) -> ConfigError:
+    return ConfigError(f"{source} needs {', '.join(PACKAGES)}, which npm could not install: {cause}")

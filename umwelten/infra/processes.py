@@ -1,5 +1,6 @@
 """Naming a process so that a reused pid, a reboot or another container is never taken for it."""
 
+import asyncio
 import contextlib
 import functools
 import getpass
@@ -97,3 +98,17 @@ def _machine() -> str:
         parts.append(Path("/proc/sys/kernel/random/boot_id").read_text())
         parts.append(str(Path("/proc/self/ns/pid").readlink()))
     return hashlib.sha256("|".join(parts).encode()).hexdigest()[:16]
+
+
+def stop_signal() -> asyncio.Event:
+    """Set by Ctrl-C or SIGTERM. A second one ends the process at once, which is as safe as any crash."""
+    stopping = asyncio.Event()
+
+    def heard(number: int) -> None:
+        if stopping.is_set():
+            os._exit(128 + number)
+        stopping.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, heard, number)
+    return stopping

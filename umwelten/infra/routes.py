@@ -26,6 +26,12 @@ def route_to(url: str) -> dict[str, Any]:
     return {"proxy": proxy, "ssl": _certificates() if parts.scheme == "https" else True}
 
 
+def client_options(url: str, seconds: float = 30) -> dict[str, Any]:
+    """The same for an httpx2 client, to a place that the operator has configured."""
+    route = route_to(url)
+    return {"proxy": route["proxy"], "verify": _certificates(), "trust_env": False, "timeout": seconds}
+
+
 @functools.cache
 def _certificates() -> ssl.SSLContext:
     return httpx2.create_ssl_context()

@@ -24,6 +24,9 @@ class Settings:
     model_attempts: int
     model_timeout_seconds: float
     rounds_per_run: int
+    tool_load_seconds: float
+    max_tasks: int
+    max_tasks_of_a_user: int
 
 
 def settings() -> Settings:
@@ -41,6 +44,9 @@ def settings() -> Settings:
         model_attempts=math.ceil(_number("UMWELTEN_MODEL_ATTEMPTS", 5)),
         model_timeout_seconds=_number("UMWELTEN_MODEL_TIMEOUT_SECONDS", 600),
         rounds_per_run=math.ceil(_number("UMWELTEN_ROUNDS_PER_RUN", 100)),
+        tool_load_seconds=_number("UMWELTEN_TOOL_LOAD_SECONDS", 30),
+        max_tasks=math.ceil(_number("UMWELTEN_MAX_TASKS", 500)),
+        max_tasks_of_a_user=math.ceil(_number("UMWELTEN_MAX_TASKS_PER_USER", 100)),
     )
 
 

@@ -41,6 +41,8 @@ async def fetch(
     method: str = "GET",
     headers: Mapping[str, str] | None = None,
     body: str | None = None,
+    *,
+    follows_redirects: bool = True,
 ) -> Page:
     """`allowed` names the private places that may be reached: `host`, `host:port` or a network such as `10.0.0.0/8`."""
     try:
@@ -48,7 +50,7 @@ async def fetch(
             url, cookies = _as_written(given), aiohttp.CookieJar(unsafe=True)
             for _ in range(MAX_REDIRECTS + 1):
                 page, location = await _request(url, allowed, method, headers or {}, body, cookies)
-                if location is None:
+                if location is None or not follows_redirects:
                     return page
                 url = _as_written(urljoin(str(url), location))
                 if not url.absolute or url.origin() != page.url.origin():
@@ -60,6 +62,30 @@ async def fetch(
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise FetchError(f"{one_line(given, 200)} could not be fetched: {one_line(error, 200)}") from None
     raise FetchError(f"{one_line(given, 200)} redirects more than {MAX_REDIRECTS} times")
+
+
+async def check_address(given: str, allowed: Sequence[str]) -> None:
+    """Refuse now what `fetch` would refuse later. A name that does not resolve yet may do so by then."""
+    try:
+        await _addresses(_as_written(given), allowed)
+    except ValueError as error:
+        raise FetchError(f"{one_line(given, 200)} is not a URL: {one_line(error, 200)}") from None
+    except OSError:
+        return
+
+
+async def _addresses(url: URL, allowed: Sequence[str]) -> list[ResolveResult]:
+    if url.scheme not in ("http", "https") or not url.raw_host:
+        raise FetchError(f"{one_line(url, 200)} is not an http or https URL")
+    try:
+        addresses = await aiohttp.ThreadedResolver().resolve(url.raw_host, url.port or 0, socket.AF_UNSPEC)
+    except OSError:
+        if not route_to(str(url))["proxy"]:
+            raise
+        addresses = []  # behind a proxy, outside names often resolve only there
+    if not all(is_public(each["host"]) or _is_allowed(url, each["host"], allowed) for each in addresses):
+        raise FetchError(f"{url.host} is a private address, which is fetched only if allowedHosts names it")
+    return addresses
 
 
 def _as_written(text: str) -> URL:
@@ -88,17 +114,7 @@ async def _request(
     body: str | None,
     cookies: aiohttp.CookieJar,
 ) -> tuple[Page, str | None]:
-    if url.scheme not in ("http", "https") or not url.raw_host:
-        raise FetchError(f"{one_line(url, 200)} is not an http or https URL")
-    route = route_to(str(url))
-    try:
-        addresses = await aiohttp.ThreadedResolver().resolve(url.raw_host, url.port or 0, socket.AF_UNSPEC)
-    except OSError:
-        if not route["proxy"]:
-            raise
-        addresses = []  # behind a proxy, outside names often resolve only there
-    if not all(is_public(each["host"]) or _is_allowed(url, each["host"], allowed) for each in addresses):
-        raise FetchError(f"{url.host} is a private address, which is fetched only if allowedHosts names it")
+    addresses, route = await _addresses(url, allowed), route_to(str(url))
     connector = aiohttp.TCPConnector(resolver=None if route["proxy"] else _Pinned(addresses))
     async with (
         aiohttp.ClientSession(connector=connector, cookie_jar=cookies, headers={"user-agent": "umwelten"}) as session,

@@ -16,7 +16,7 @@ from umwelten.core.budget import Budget
 from umwelten.core.dialogue.leaving import bow_out
 from umwelten.core.dialogue.spec import DialogueEntry, DialogueResult, DialogueSpec, Seat
 from umwelten.core.engine import default_engine
-from umwelten.core.handle import POLL_HERE_SECONDS, Decider, TaskHandle, settle
+from umwelten.core.handle import POLL_SECONDS, Decider, TaskHandle, settle
 from umwelten.core.host import Equipment, Host, plain_host
 from umwelten.core.interaction import Interaction
 from umwelten.core.messages import checked_text
@@ -134,7 +134,7 @@ class Dialogue:
                 async with self._aborting_with_the_caller():
                     dialogue, is_open, entries, parked = await host.database.read(_look, dialogue_id, given)
                     if is_open and not entries and not await self._serve(host, dialogue, parked):
-                        await news.next(POLL_HERE_SECONDS)
+                        await news.next(POLL_SECONDS)
                 given += len(entries)
                 for entry in entries:
                     yield entry
@@ -178,7 +178,7 @@ class Dialogue:
         since = max((place + 1 for place, entry in enumerate(entries) if entry.speaker == name), default=0)
         answering = asyncio.ensure_future(call_back(respond, entries[since:], asyncio.get_running_loop()))
         try:
-            while not (await asyncio.wait([answering], timeout=POLL_HERE_SECONDS))[0]:
+            while not (await asyncio.wait([answering], timeout=POLL_SECONDS))[0]:
                 if (await host.database.read(DIALOGUES.get, dialogue.id)).floor != dialogue.floor:
                     return True  # time ran out, or the turn was given elsewhere
         finally:

@@ -19,13 +19,13 @@ WENT_ON = "They sent another message instead."
 _PARKED = TASKS.table.select().where(TASKS.c.session_id == bindparam("session"), TASKS.c.state == "input-required")
 
 
-def park(tx: Connection, task_id: str, number: int, reason: str | None = None) -> None:
+def park(tx: Connection, task_id: str, number: int, reason: str | None = None, connect: str | None = None) -> None:
     task, step = TASKS.get(tx, task_id), STEPS.get(tx, task_id, number)
     line = [task, *tasks.delegators(tx, task)]
     if any([_is_superseded(tx, each) for each in line]):  # noqa: C419 (each is marked)
         task = tasks.alter_course(tx, TASKS.get(tx, task_id), {"superseded": True})
         return steps.record_result(tx, task, step, f"{DENIED} {WENT_ON}", is_error=True)
-    STEPS.update(tx, task_id, number, state="parked", owner=None, calls=0, reason=reason)
+    STEPS.update(tx, task_id, number, state="parked", owner=None, calls=0, reason=reason, connect=connect)
     event = ApprovalEvent(approval=_approval(task, STEPS.get(tx, task_id, number)))
     for each in line:
         state = tasks.lock(tx, each.id).state
@@ -47,7 +47,9 @@ def decide(
     for found, seen in list(_parked(tx, tasks.lock(tx, task_id), numbers)):
         task, step = tasks.lock(tx, found.id), STEPS.get(tx, found.id, seen.number)
         if step.state == "parked":
-            STEPS.update(tx, task.id, step.number, state="pending", approved=approved, decided_by=by)
+            # Going on after a sign-in is no yes to the call itself.
+            verdict = {} if approved and step.connect else {"approved": approved, "decided_by": by}
+            STEPS.update(tx, task.id, step.number, state="pending", **verdict)
             if not approved:
                 steps.record_result(tx, task, step, f"{DENIED} {reason or ''}".strip(), is_error=True)
             jobs.nudge(tx, task.id)
@@ -103,6 +105,5 @@ def _approval(task: TaskRow, step: StepRow) -> Approval:
     assert step.call is not None
     arguments: Any = masked(parse_arguments(step.call.arguments) or {})
     agent = tasks.agent_of(task) if task.spec.origin else None
-    return Approval(
-        task_id=task.id, step=step.number, tool=step.name, arguments=arguments, reason=masked(step.reason), agent=agent
-    )
+    why = {"reason": masked(step.reason), "connect": step.connect}
+    return Approval(task_id=task.id, step=step.number, tool=step.name, arguments=arguments, agent=agent, **why)

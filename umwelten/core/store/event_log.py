@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import Connection, bindparam, func, select
 
 from umwelten.core.events import Delta, Event
 from umwelten.core.store.rows import EVENTS
@@ -22,6 +22,10 @@ def append(tx: Connection, task_id: str, events: Sequence[Event]) -> None:
 def after(tx: Connection, task_id: str, cursor: int) -> list[Event]:
     rows = EVENTS.query(tx, _AFTER, task=task_id, cursor=cursor)
     return [_masked(row.event).model_copy(update={"cursor": row.id}) for row in rows]
+
+
+def last_cursor(tx: Connection, task_id: str) -> int:
+    return tx.execute(select(func.max(EVENTS.c.id)).where(EVENTS.c.task_id == task_id)).scalar() or 0
 
 
 def _masked(event: Event) -> Event:

@@ -18,7 +18,7 @@ from umwelten.core.models.assembler import reasoning_details
 from umwelten.core.models.runner import ModelDetails
 from umwelten.core.response import ModelResponse, ResponseMetadata, Spend
 from umwelten.core.spec import OutputSpec
-from umwelten.core.store import approvals, history, owners, steps, tasks
+from umwelten.core.store import approvals, artifacts, history, owners, steps, tasks
 from umwelten.core.store.rows import JOBS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.core.task import OPEN_STATES, StepReport, Task
@@ -48,10 +48,12 @@ def describe(tx: Connection, task_id: str) -> Task:
         approvals=approvals.pending(tx, row),
         model=tasks.model_of(row),
         created_at=moment(row.created_at),
+        changed_at=moment(row.changed_at),
         ended_at=moment(row.ended_at) if row.ended_at else None,
         token_usage=spend.usage,
         cost=spend.cost,
         steps=tuple(map(_step_report, taken)),
+        artifacts=artifacts.of_task(tx, task_id),
         **tasks.envelope_of(row).model_dump(exclude={"task_id"}),
     )
 

@@ -41,8 +41,9 @@ class Rows(Generic[R]):
         if rows:
             tx.execute(self._insert, rows)
 
-    def insert_if_new(self, tx: Connection, **values: object) -> None:
-        tx.execute(self._insert_new[is_postgresql(tx)], values)
+    def insert_if_new(self, tx: Connection, **values: object) -> bool:
+        options = {"preserve_rowcount": True}
+        return tx.execute(self._insert_new[is_postgresql(tx)], values, execution_options=options).rowcount > 0
 
     def update(self, tx: Connection, /, *key: object, **values: object) -> bool:
         return tx.execute(self._update, self._key(key) | values).rowcount > 0
@@ -62,3 +63,6 @@ STEPS = Rows(tables.StepRow)
 EVENTS = Rows(tables.EventRow)
 BUDGET_MEMBERS = Rows(tables.BudgetMemberRow)
 DIALOGUES = Rows(tables.DialogueRow)
+ARTIFACTS = Rows(tables.ArtifactRow)
+WEBHOOKS = Rows(tables.WebhookRow)
+RECORDS = Rows(tables.RecordRow)

@@ -17,10 +17,11 @@ from sqlalchemy import (
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+from umwelten.core.artifact import Artifact
 from umwelten.core.dialogue.spec import DialogueSpec, Floor
 from umwelten.core.events import Event
 from umwelten.core.messages import Message, ToolCall
-from umwelten.core.spec import Course, TaskSpec
+from umwelten.core.spec import Course, TaskSpec, Webhook
 
 
 class Json(TypeDecorator[Any]):
@@ -103,6 +104,7 @@ class TaskRow(Row, table=True):
     __table_args__ = (
         UniqueConstraint("session_id", "sequence", name="uq_tasks_order"),
         Index("ix_tasks_session_state", "session_id", "state"),
+        Index("ix_tasks_user", "user_id", "changed_at"),
     )
     id: str = Field(primary_key=True)
     session_id: str = Field(foreign_key="sessions.id")
@@ -112,6 +114,7 @@ class TaskRow(Row, table=True):
     channel: str
     habitat: str | None
     user_id: str | None
+    is_operator: bool
     run_id: str | None
     parent_task_id: str | None = Field(index=True)
     spec: TaskSpec = _json(TaskSpec)
@@ -120,6 +123,7 @@ class TaskRow(Row, table=True):
     finish_reason: str | None
     error: str | None = _json(str)
     created_at: float = Field(sa_type=Double, index=True)
+    changed_at: float = Field(sa_type=Double)
     ended_at: float | None = Field(sa_type=Double)
 
 
@@ -170,6 +174,8 @@ class StepRow(Row, table=True):
     processes: list[str] | None = _json(list[str])
     reason: str | None = _json(str)
     """Why the tool asked for approval."""
+    connect: str | None
+    """The provider that it waits for a sign-in at, instead."""
     approved: bool | None
     decided_by: str | None
     child_task_id: str | None
@@ -221,3 +227,36 @@ class EventRow(Row, table=True):
     id: int = Field(primary_key=True, sa_type=_COUNTER)
     task_id: str = Field(foreign_key="tasks.id")
     event: Event = _json(Event)
+
+
+class ArtifactRow(Row, table=True):
+    __tablename__ = "artifacts"
+    id: str = Field(primary_key=True)
+    task_id: str = Field(foreign_key="tasks.id", index=True)
+    address: str = Field(index=True)
+    """Its file's name, or its URI."""
+    artifact: Artifact = _json(Artifact)
+    created_at: float = Field(sa_type=Double)
+
+
+class WebhookRow(Row, table=True):
+    """Its job has its id. Its Task may be one that exists only as a file."""
+
+    __tablename__ = "webhooks"
+    id: str = Field(primary_key=True)
+    task_id: str = Field(index=True)
+    hook: Webhook = _json(Webhook)
+    told: str | None
+    """The status that it was last told of."""
+    failures: int
+    is_removed: bool
+
+
+class RecordRow(Row, table=True):
+    __tablename__ = "records"
+    __table_args__ = (Index("ix_records_expiry", "kind", "expires_at"),)
+    kind: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    value: list[JsonValue] = _json(list[JsonValue])
+    """A list of one, so that null is a value too."""
+    expires_at: float = Field(sa_type=Double)

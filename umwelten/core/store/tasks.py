@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from umwelten.core.events import StatusEvent
 from umwelten.core.messages import Message
 from umwelten.core.spec import Course, TaskSpec
-from umwelten.core.store import event_log, history, jobs, sessions
+from umwelten.core.store import event_log, history, jobs, sessions, webhooks
 from umwelten.core.store.rows import BUDGET_MEMBERS, INBOX, JOBS, SESSIONS, STORE, TASKS
 from umwelten.core.store.sessions import HAS_NOT_ENDED, queue_of
 from umwelten.core.store.tables import InboxRow, TaskRow
@@ -20,6 +20,7 @@ WORKFLOW = "Turn"
 
 _AT_THE_START = Course()
 _OF_SESSION = TASKS.c.session_id == bindparam("session")
+_OF_USER = TASKS.c.user_id == bindparam("user")
 _LAST_SEQUENCE = select(func.max(TASKS.c.sequence)).where(_OF_SESSION)
 _OPEN_CHILDREN = TASKS.table.select().where(TASKS.c.parent_task_id == bindparam("parent"), HAS_NOT_ENDED)
 _LOCK_BY_TASK = sessions.LOCK.where(
@@ -72,6 +73,7 @@ def submit(
         spec = spec.model_copy(update={"limits": parent.spec.limits + spec.limits})
     sequence = (tx.execute(_LAST_SEQUENCE, {"session": session_id}).scalar() or 0) + 1
     row = {"id": task_id, "sequence": sequence, "state": "submitted", "spec": spec, "created_at": time.time()}
+    row |= {"changed_at": row["created_at"], "is_operator": spec.is_operator}
     row |= {"course": _AT_THE_START, "cancel_requested": bool(parent and parent.cancel_requested)}
     TASKS.insert(tx, row | envelope.model_dump(exclude={"task_id"}))
     BUDGET_MEMBERS.insert(tx, *({"budget_id": limit.id, "task_id": task_id} for limit in spec.limits))
@@ -98,8 +100,9 @@ def alter_course(tx: Connection, task: TaskRow, changes: Mapping[str, object]) -
 
 
 def set_state(tx: Connection, task_id: str, state: TaskState) -> None:
-    TASKS.update(tx, task_id, state=state)
+    TASKS.update(tx, task_id, state=state, changed_at=time.time())
     event_log.append(tx, task_id, [StatusEvent(state=state)])
+    webhooks.nudge(tx, task_id)
 
 
 def ahead_of(tx: Connection, task: TaskRow) -> list[str]:
@@ -119,6 +122,14 @@ def is_delivering(tx: Connection, owner: str) -> bool:
     """Whether some Task of this owner has ended and not yet been delivered."""
     query = select(TASKS.c.id).join(JOBS.table, JOBS.c.id == TASKS.c.id)
     return tx.execute(query.where(jobs.IS_OPEN, JOBS.c.owner == owner, ~HAS_NOT_ENDED).limit(1)).first() is not None
+
+
+def count_unfinished(tx: Connection, user_id: str) -> tuple[int, int]:
+    """How many Tasks are under way, and how many of that user's are under way or parked."""
+    counts = select(func.count().filter(TASKS.c.state != "input-required"), func.count().filter(_OF_USER))
+    joined = counts.select_from(JOBS.table.join(TASKS.table, JOBS.c.id == TASKS.c.id))
+    row = tx.execute(joined.where(jobs.IS_OPEN, HAS_NOT_ENDED), {"user": user_id}).one()
+    return row[0], row[1]
 
 
 def request_cancel(tx: Connection, task_id: str) -> list[str]:
@@ -158,7 +169,9 @@ def end(
         history.join(tx, task, inbox)
     if task.course.answered:
         state, error, finish_reason = "completed", None, task.course.answered
-    TASKS.update(tx, task.id, state=state, error=error, finish_reason=finish_reason, ended_at=time.time())
+    now = time.time()
+    TASKS.update(tx, task.id, state=state, error=error, finish_reason=finish_reason, ended_at=now, changed_at=now)
+    webhooks.nudge(tx, task.id)
     event_log.append(tx, task.id, [StatusEvent(state=state, detail=error)])
     if task.parent_task_id and not task.spec.origin:
         jobs.nudge(tx, task.parent_task_id)

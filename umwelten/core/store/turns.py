@@ -173,9 +173,9 @@ def finish_tool(tx: Connection, held: Claim, content: str, is_error: bool) -> Pl
     return _plan(tx, rows[0] if rows else TASKS.get(tx, held.task.id))
 
 
-def park_tool(tx: Connection, held: Claim, reason: str | None) -> Plan:
+def park_tool(tx: Connection, held: Claim, reason: str | None, connect: str | None) -> Plan:
     if steps.lock_if_held(tx, held):
-        approvals.park(tx, held.task.id, held.step.number, reason)
+        approvals.park(tx, held.task.id, held.step.number, reason, connect)
     return _plan(tx, TASKS.get(tx, held.task.id))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from umwelten.core.response import Spend
 from umwelten.core.store import steps
@@ -27,10 +27,12 @@ class Total:
         self.unpriced_requests += other.unpriced_requests
 
 
-def entries(tx: Connection, since: float, until: float) -> Iterator[tuple[dict[Heading, str | None], Total]]:
+def entries(
+    tx: Connection, since: float, until: float, *conditions: ColumnElement[bool]
+) -> Iterator[tuple[dict[Heading, str | None], Total]]:
     """Each step that paid a model and began in that time, under its headings. Days are this machine's."""
     query = select(STEPS.table, TASKS.c.session_id, TASKS.c.user_id).join(TASKS.table)
-    query = query.where(STEPS.c.started_at >= since, STEPS.c.started_at < until)
+    query = query.where(STEPS.c.started_at >= since, STEPS.c.started_at < until, *conditions)
     for row in tx.execute(query.where(STEPS.c.prompt_tokens + STEPS.c.completion_tokens + STEPS.c.failures > 0)):
         day = datetime.fromtimestamp(row.started_at).astimezone().date().isoformat()
         headings: dict[Heading, str | None] = {

@@ -37,6 +37,7 @@ async def delegate(host: Host, equipment: Equipment, claim: Claim, wanted: Deleg
         "limits": await submission.limits_of(child_id, wanted.budget, list(equipped.runners.values())),
         "is_attended": task.spec.is_attended,
         "is_operator": task.spec.is_operator,
+        "chain": task.spec.chain,
         "traceparent": telemetry.JobSpan(task.id, task.spec.traceparent).parenthood(),
     }
     ids = {"task_id": child_id, "session_id": session_id, "parent_task_id": task.id}

@@ -93,6 +93,10 @@ class Executions:
     def is_running(self, task_id: str) -> bool:
         return any(key[0] == task_id for key in self._running)
 
+    def tasks_in_hand(self) -> set[str]:
+        """This one may be called from any thread."""
+        return {key[0] for key in list(self._running)}
+
     def in_hand(self) -> int:
         return len(self._running)
 

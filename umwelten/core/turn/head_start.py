@@ -12,7 +12,7 @@ from umwelten.core.turn.tool_step import tool_step
 
 
 async def head_start(host: Host, task_id: str, plan: Plan) -> None:
-    if plan.action != "run":
+    if plan.action != "run" or not host.runs_steps:
         return
     for tool in plan.tools:
         if tool.is_read:

@@ -2,13 +2,15 @@
 
 import contextlib
 import threading
+import uuid
 from dataclasses import dataclass, field
 
+from umwelten.core.artifact import Artifact
 from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import well_formed
 from umwelten.core.models.resolve import Model
 from umwelten.core.response import Spend
-from umwelten.core.store import steps
+from umwelten.core.store import artifacts, steps
 from umwelten.core.store.steps import Claim
 from umwelten.infra.database import DatabaseError
 from umwelten.infra.processes import ProcessId
@@ -40,6 +42,14 @@ class RunningCall:
             if steps.lock_if_held(tx, self.claim):
                 steps.record_progress(tx, self.claim.task, self.claim.step.number, well_formed(text))
         self.host.feed.publish(self.claim.task.id)
+
+    def artifact_id(self, number: int = 0) -> str:
+        """The same in every run of this call."""
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{self.claim.task.id}/{self.claim.step.number}/{number}"))
+
+    def publish(self, artifact: Artifact) -> None:
+        with self.host.database.transaction("write") as tx:
+            artifacts.add(tx, self.claim.task, artifact)
 
     def record_spend(self, spend: Spend) -> None:
         with self.host.database.transaction("write") as tx:

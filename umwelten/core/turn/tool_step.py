@@ -9,9 +9,10 @@ from typing import Any
 import pydantic_core
 
 from umwelten.core import spans
+from umwelten.core.artifact import UI_RESOURCES, carried_resource
 from umwelten.core.context import READ_MORE
 from umwelten.core.delegate import Delegate
-from umwelten.core.errors import ToolError
+from umwelten.core.errors import NotConnected, ToolError
 from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import MAX_MESSAGE_CHARS, Attachment, well_formed
 from umwelten.core.plan import Plan
@@ -27,6 +28,7 @@ from umwelten.core.turn.read_more import read_more_tool
 from umwelten.core.turn.running_call import RunningCall
 from umwelten.infra.errors import UmweltenError, one_line
 from umwelten.infra.masking import masked
+from umwelten.infra.threads import in_thread
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +68,7 @@ async def _attempt(host: Host, equipment: Equipment, claim: Claim, stop: asyncio
             record(result.content, result.is_error)
     if isinstance(result, Park):
         reason = None if result.reason is None else _storable(str(result.reason))
-        plan = await host.executions.commit(turns.park_tool, claim, reason)
+        plan = await host.executions.commit(turns.park_tool, claim, reason, result._connect)
         host.feed.publish(claim.task.id, is_end=True)
         return plan
     assert isinstance(result, _Result)
@@ -93,8 +95,13 @@ async def _run(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fut
         value, error = invocation.outcome.result()
         if isinstance(error, asyncio.CancelledError):  # not by us: the caller's event loop is ending
             raise Interrupted
+        if isinstance(error, NotConnected):
+            return Park(str(error), error.provider)
         if isinstance(value, Park):
-            return _Result(f"{tool.name} asked for approval again, after it had been given.") if approved else value
+            is_repeat = approved and not value._is_further
+            return _Result(f"{tool.name} asked for approval again, after it had been given.") if is_repeat else value
+        if isinstance(value, dict) and isinstance(value.get(UI_RESOURCES), list):
+            return _success(await in_thread(functools.partial(_publish_resources, running, value)))
         if isinstance(value, Delegate):
             return value
         return _failure(error) if error else _success(value)
@@ -122,6 +129,18 @@ async def _find(host: Host, equipment: Equipment, claim: Claim, stop: asyncio.Fu
         return found
     known = f"The tools are: {', '.join(equipment.tools)}" if equipment.tools else "There are no tools"
     raise ToolError(f'There is no tool named "{one_line(claim.step.call.name, 100)}". {known}.')
+
+
+def _publish_resources(running: RunningCall, result: dict[str, Any]) -> dict[str, Any]:
+    """The model is told only their names. One that is not valid must not hide that the tool has done its work."""
+    told = []
+    for number, given in enumerate(result[UI_RESOURCES]):
+        try:
+            running.publish(resource := carried_resource(running.artifact_id(number), given))
+            told.append(f"{resource.uri} is shown to the user")
+        except ToolError as error:
+            told.append(str(error))
+    return result | {UI_RESOURCES: told}
 
 
 def _success(value: object) -> _Result:

@@ -100,7 +100,15 @@ class Scope:
 
     def _is_the_operators(self, path: Path) -> bool:
         directory = self.directory
-        names = (".umwelten", "tasks", "push-notifications", "routing.json", "discord.json")
+        names = (
+            ".umwelten",
+            "tasks",
+            "push-notifications",
+            "artifacts",
+            "ui-resources",
+            "routing.json",
+            "discord.json",
+        )
         return self._is_a_transcript(path) or _is_within(
             path, [directory.config_file, *(directory.root / name for name in names)]
         )

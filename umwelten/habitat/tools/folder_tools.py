@@ -6,6 +6,7 @@ import sys
 import traceback
 import types
 from collections.abc import Callable
+from concurrent.futures import wait
 from pathlib import Path
 
 from umwelten.core.tools import EFFECTS, AnyTool, tool
@@ -16,6 +17,8 @@ from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import read_config_text
 from umwelten.infra.front_matter import Document, read_document
+from umwelten.infra.settings import settings
+from umwelten.infra.threads import start_thread
 
 HANDLERS = ("handler.py", "handler.ts", "handler.mts", "handler.js", "handler.mjs")
 _SOURCES = (".md", ".py", ".ts", ".mts", ".js", ".mjs", ".cjs", ".sh")
@@ -62,7 +65,10 @@ def load_tool(folder: Path, directory: WorkDirectory) -> AnyTool:
 
 
 def _handler_in(source: Path) -> Callable[..., object]:
-    handler: Callable[..., object] | None = getattr(import_file(source), "handler", None)
+    loading, seconds = start_thread(lambda: import_file(source)), settings().tool_load_seconds
+    if not wait([loading], seconds).done:
+        raise ConfigError(f"{source} was still loading after {seconds:g} s; do slow work inside the handler")
+    handler: Callable[..., object] | None = getattr(loading.result(), "handler", None)
     if not callable(handler):
         raise ConfigError(f"{source} defines no function named handler")
     return handler

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from umwelten.core.errors import ToolError
+from umwelten.core.store.visibility import Viewer
 from umwelten.core.tool_context import ToolContext, plain_environment
 from umwelten.infra.capture import Capped, drain
 from umwelten.infra.errors import one_line
@@ -36,6 +37,10 @@ def host_of(context: ToolContext) -> "HabitatHost":
     if context._call.host.work_dir is None:
         raise ToolError("This tool works only in a conversation of its Habitat")
     return cast("HabitatHost", context._call.host)
+
+
+def viewer_of(context: ToolContext) -> Viewer:
+    return Viewer(context.user_id, context.is_operator)
 
 
 def run(

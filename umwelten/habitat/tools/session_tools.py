@@ -6,7 +6,7 @@ import uuid
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, get_args
 
 from pydantic import Field, JsonValue
 
@@ -15,22 +15,28 @@ from umwelten.core.messages import Compaction, Message, well_formed
 from umwelten.core.response import Spend
 from umwelten.core.store import history, reports, sessions
 from umwelten.core.store.tables import MessageRow
+from umwelten.core.store.visibility import has_session
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool, tool
 from umwelten.habitat.importing import import_session
-from umwelten.habitat.session_list import list_sessions
+from umwelten.habitat.session_list import (
+    PREVIEW_CHARS,
+    LearningKind,
+    learnings_in,
+    list_sessions,
+    message_entry,
+    session_summary,
+)
 from umwelten.habitat.tools.confinement import is_private
 from umwelten.habitat.tools.files import Count, explained, read_lines
-from umwelten.habitat.tools.running import host_of
+from umwelten.habitat.tools.running import host_of, viewer_of
 from umwelten.habitat.transcripts import timestamp
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
-from umwelten.infra.files import decode_text, file_name_for, lock_file
+from umwelten.infra.files import file_name_for, lock_file
 from umwelten.infra.masking import masked
 
-Kind = Literal["facts", "skill_candidates", "preferences", "open_loops", "mistakes"]
 Limit = Annotated[int, Field(ge=1)]
-PREVIEW_CHARS = 500
 
 
 def session_tools(directory: WorkDirectory) -> list[AnyTool]:
@@ -40,9 +46,7 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
         if context.is_operator:
             import_session(database, directory.sessions, session_id, "imported")
         with database.transaction("read") as tx:
-            is_theirs = context.is_operator or (
-                context.user_id and context.user_id in sessions.users_of(tx, session_id)
-            )
+            is_theirs = has_session(tx, viewer_of(context), session_id)
             rows = history.rows_from(tx, session_id, 0) if is_theirs or session_id == context.session_id else ()
         if not rows:
             raise ToolError(f'There is no session "{one_line(session_id, 80)}"; sessions_list names them')
@@ -51,23 +55,14 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
     @tool(effect="read")
     def sessions_list(context: ToolContext, limit: Limit = 20) -> list[dict[str, JsonValue]]:
         """List this Habitat's conversations, the latest first."""
-        speaker = None if context.is_operator else context.user_id or ""
-        return list_sessions(host_of(context).database, directory.sessions, limit, speaker)
+        return list_sessions(host_of(context).database, directory.sessions, limit, viewer_of(context))[0]
 
     @tool(effect="read")
     def sessions_show(context: ToolContext, sessionId: str = "") -> dict[str, object]:
         """Sum up a conversation, by default this one."""
         session_id, folder, rows = opened(context, sessionId)
-        said = [row.message.content for row in rows if row.message.role == "user"]
-        return {
-            "sessionId": session_id,
-            "created": timestamp(rows[0].created_at),
-            "lastUsed": timestamp(rows[-1].created_at),
-            "messages": len(rows),
-            "firstPrompt": one_line(said[0], PREVIEW_CHARS) if said else None,
-            "lastAnswer": one_line(history.answer_of([row.message for row in rows]).content, PREVIEW_CHARS),
-            "files": sorted(str(each.relative_to(folder)) for each in folder.glob("**/*") if each.is_file())[:100],
-        }
+        files = sorted(str(each.relative_to(folder)) for each in folder.glob("**/*") if each.is_file())
+        return session_summary(session_id, rows) | {"files": files[:100]}
 
     @tool(effect="read")
     def sessions_stats(context: ToolContext, sessionId: str = "") -> dict[str, object]:
@@ -87,14 +82,14 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
     @tool(effect="read")
     def sessions_messages(context: ToolContext, sessionId: str = "", limit: Limit = 50) -> list[dict[str, object]]:
         """Read the last messages of a conversation, each shortened."""
-        return [_described(row, PREVIEW_CHARS) for row in opened(context, sessionId)[2][-limit:]]
+        return [message_entry(row, PREVIEW_CHARS) for row in opened(context, sessionId)[2][-limit:]]
 
     @tool(effect="read")
     def sessions_inspect(context: ToolContext, messageIndexOrUuid: int | str, sessionId: str = "") -> dict[str, object]:
         """Read one message of a conversation in full."""
         rows = opened(context, sessionId)[2]
         if found := next((row for row in rows if str(messageIndexOrUuid) in (row.id, str(row.position))), None):
-            return _described(found, None)
+            return message_entry(found, None)
         raise ToolError(f"There is no such message; the indexes go from 0 to {len(rows) - 1}")
 
     @tool(effect="read")
@@ -110,7 +105,7 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
 
     @tool(effect="idempotent")
     def sessions_learnings_append(
-        context: ToolContext, kind: Kind, payload: JsonValue, sessionId: str = "", provenance: JsonValue = None
+        context: ToolContext, kind: LearningKind, payload: JsonValue, sessionId: str = "", provenance: JsonValue = None
     ) -> dict[str, str]:
         """Note down something that was learned in a conversation."""
         row_id = str(uuid.uuid5(uuid.NAMESPACE_OID, context.idempotency_key))
@@ -126,11 +121,14 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
 
     @tool(effect="read")
     def sessions_learnings_read(
-        context: ToolContext, sessionId: str = "", kind: Kind | None = None, limitPerKind: Limit = 50
+        context: ToolContext, sessionId: str = "", kind: LearningKind | None = None, limitPerKind: Limit = 50
     ) -> dict[str, list[JsonValue]]:
         """Read what was learned in a conversation."""
         folder = opened(context, sessionId)[1]
-        return {each: _rows(folder / f"{each}.jsonl")[-limitPerKind:] for each in ([kind] if kind else get_args(Kind))}
+        return {
+            each: learnings_in(folder / f"{each}.jsonl")[-limitPerKind:]
+            for each in ([kind] if kind else get_args(LearningKind))
+        }
 
     @tool
     def sessions_transcript_compact(
@@ -157,21 +155,3 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
         *(sessions_list, sessions_show, sessions_stats, sessions_messages, sessions_inspect, sessions_read_file),
         *(sessions_learnings_append, sessions_learnings_read, sessions_transcript_compact),
     ]
-
-
-def _described(row: MessageRow, most_chars: int | None) -> dict[str, object]:
-    message = row.message
-    found: dict[str, object] = {"index": row.position, "uuid": row.id, "time": timestamp(row.created_at)}
-    found |= {"role": message.role, "content": masked(message.content)[:most_chars]}
-    calls = [{"name": call.name, "arguments": masked(call.arguments)[:most_chars]} for call in message.tool_calls]
-    return found | ({"toolCalls": calls} if calls else {}) | ({"isError": True} if message.is_error else {})
-
-
-def _rows(file: Path) -> list[JsonValue]:
-    rows = []
-    for line in decode_text(file.read_bytes()).split("\n") if file.is_file() else ():
-        try:
-            rows.append(json.loads(line))
-        except ValueError:
-            continue
-    return rows

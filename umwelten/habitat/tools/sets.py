@@ -6,14 +6,19 @@ from dataclasses import replace
 
 from umwelten.core.tools import AnyTool
 from umwelten.habitat.config import HabitatConfig
+from umwelten.habitat.storage import has_storage
 from umwelten.habitat.tools.agent_management import agent_management_tools
 from umwelten.habitat.tools.agent_runner import agent_runner_tools
 from umwelten.habitat.tools.agent_setup import agent_setup_tools
+from umwelten.habitat.tools.artifacts import artifact_tools, publish_ui_resource
 from umwelten.habitat.tools.clock import current_time
+from umwelten.habitat.tools.drive import drive_tools
 from umwelten.habitat.tools.files import file_tools
 from umwelten.habitat.tools.inspection import inspection_tools
 from umwelten.habitat.tools.provisioning import provisioning_tools
+from umwelten.habitat.tools.remote_agents import remote_agent_tools
 from umwelten.habitat.tools.ripgrep import ripgrep_tool
+from umwelten.habitat.tools.room_history import room_history
 from umwelten.habitat.tools.search import search_tools
 from umwelten.habitat.tools.secret_tools import secret_tools
 from umwelten.habitat.tools.self_modify import self_modify_tools
@@ -37,6 +42,11 @@ TOOL_SETS: dict[str, Callable[[WorkDirectory], Sequence[AnyTool]]] = {
     "agent-runner": lambda directory: [*agent_runner_tools(directory), *agent_setup_tools(directory)],
     "exec": shell_tools,
     "provisioning": provisioning_tools,
+    "artifacts": artifact_tools,
+    "ui-resources": lambda _: [publish_ui_resource],
+    "remote-agents": remote_agent_tools,
+    "room-history": lambda _: [room_history],
+    "storage": drive_tools,
 }
 
 # These run or write code. Without a rule of their own they have that of bash, which is `ask`.
@@ -49,6 +59,7 @@ FOR_OPERATORS = (
     *("secrets_set", "secrets_get", "secrets_remove", "secrets_list", "agents_add", "agents_update", "agents_remove"),
     *("agent_clone", "agent_register_directory", "agent_configure", "provision_status", "inspect_skill"),
     *("compute_requirements", "reload_tools", "reload_skills", "list_custom_tools"),
+    "ask_remote_agent",  # it speaks with the Habitat's own token
 )
 
 
@@ -61,6 +72,18 @@ def under_rules(tools: Iterable[AnyTool], config: HabitatConfig, is_operator: bo
         if rule != "deny" and (is_operator or not (is_reserved or _matches(tool.name, config.operator_tools))):
             given[tool.name] = tool if rule is None else replace(tool, needs_approval=rule == "ask")
     return given
+
+
+def usable(tools: Iterable[AnyTool], directory: WorkDirectory) -> list[AnyTool]:
+    """Without the built-in ones that have nothing to talk to, which would only cost tokens."""
+    environ = directory.environ()
+    is_set_up = {
+        "ask_remote_agent": any(each.is_remote for each in directory.config().agents),
+        "room_history": any(name.endswith("_AUTH_AUDIENCE") for name in environ),
+        "drive": has_storage(environ),
+    }
+    named = ((each, "drive" if each.name.startswith("drive_") else each.name) for each in tools)
+    return [each for each, name in named if is_set_up.get(name, True) or not each._is_built_in]
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

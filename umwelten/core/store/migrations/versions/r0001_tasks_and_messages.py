@@ -54,6 +54,7 @@ def upgrade() -> None:
         sa.Column("channel", sa.String, nullable=False),
         sa.Column("habitat", sa.String),
         sa.Column("user_id", sa.String),
+        sa.Column("is_operator", sa.Boolean, nullable=False),
         sa.Column("run_id", sa.String),
         sa.Column("parent_task_id", sa.String, index=True),
         sa.Column("spec", sa.Text, nullable=False),
@@ -62,9 +63,11 @@ def upgrade() -> None:
         sa.Column("finish_reason", sa.String),
         sa.Column("error", sa.Text),
         sa.Column("created_at", sa.Double, nullable=False, index=True),
+        sa.Column("changed_at", sa.Double, nullable=False),
         sa.Column("ended_at", sa.Double),
         sa.UniqueConstraint("session_id", "sequence", name="uq_tasks_order"),
         sa.Index("ix_tasks_session_state", "session_id", "state"),
+        sa.Index("ix_tasks_user", "user_id", "changed_at"),
     )
     op.create_table(
         "inbox",
@@ -98,6 +101,7 @@ def upgrade() -> None:
         sa.Column("failures", sa.Integer, nullable=False),
         sa.Column("processes", sa.Text),
         sa.Column("reason", sa.Text),
+        sa.Column("connect", sa.String),
         sa.Column("approved", sa.Boolean),
         sa.Column("decided_by", sa.String),
         sa.Column("child_task_id", sa.String),
@@ -138,4 +142,29 @@ def upgrade() -> None:
         sa.Column("task_id", sa.String, sa.ForeignKey("tasks.id"), nullable=False),
         sa.Column("event", sa.Text, nullable=False),
         sa.Index("ix_events_task", "task_id", "id"),
+    )
+    op.create_table(
+        "artifacts",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("task_id", sa.String, sa.ForeignKey("tasks.id"), nullable=False, index=True),
+        sa.Column("address", sa.String, nullable=False, index=True),
+        sa.Column("artifact", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "webhooks",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("task_id", sa.String, nullable=False, index=True),
+        sa.Column("hook", sa.Text, nullable=False),
+        sa.Column("told", sa.String),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("is_removed", sa.Boolean, nullable=False),
+    )
+    op.create_table(
+        "records",
+        sa.Column("kind", sa.String, primary_key=True),
+        sa.Column("key", sa.String, primary_key=True),
+        sa.Column("value", sa.Text, nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        sa.Index("ix_records_expiry", "kind", "expires_at"),
     )

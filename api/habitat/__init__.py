@@ -1,0 +1,1 @@
+"""The server of a Habitat: A2A, MCP, chat and the routes around them."""

@@ -1,0 +1,129 @@
+"""A Habitat's server, put together."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Literal
+
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+
+from umwelten.api.common import VERSION
+from umwelten.api.common.gate import Gate
+from umwelten.api.common.places import Places
+from umwelten.api.common.refusals import explain_errors
+from umwelten.api.common.running import is_local, run_app, url_of
+from umwelten.api.habitat import (
+    a2a_route,
+    changes,
+    chat,
+    connect,
+    files,
+    health,
+    hosted,
+    mcp_route,
+    oauth,
+    openai_routes,
+    sessions,
+    summaries,
+    tasks,
+)
+from umwelten.api.habitat.door import Door
+from umwelten.api.habitat.policy import HabitatPolicy, is_public
+from umwelten.core.store import records
+from umwelten.habitat.habitat import Habitat
+from umwelten.habitat.task_files import webhooks_still_owed
+from umwelten.habitat.webhooks import register_webhook
+from umwelten.infra.errors import ConfigError, InputError
+from umwelten.infra.threads import in_thread
+
+log = logging.getLogger(__name__)
+
+Surface = Literal["all", "mcp", "probes"]
+
+_FOR_MCP = (health, mcp_route, oauth, tasks, files, connect)
+_MODULES = {
+    "probes": (health,),
+    "mcp": _FOR_MCP,
+    "all": (*_FOR_MCP, a2a_route, chat, openai_routes, sessions, summaries, changes, hosted),
+}
+
+
+def build_app(door: Door, surface: Surface = "all") -> ASGIApp:
+    @contextlib.asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with app.state.mcp.run():
+            yield
+
+    app = FastAPI(
+        title="Umwelten Habitat",
+        version=VERSION,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.state.door, app.state.metrics = door, health.Metrics(door)
+    app.state.mcp, app.state.sign_ins = mcp_route.mcp_manager(door), deque()
+    for module in _MODULES[surface]:
+        app.include_router(module.router)
+    if surface == "all":
+        app.get("/", include_in_schema=False)(summaries.manifest)
+    explain_errors(app)
+    _describe_authentication(app)
+    places = Places(door.directory.environ(), door.directory.env_prefix)
+    return Gate(app, places, HabitatPolicy(door, app.state.metrics))
+
+
+async def serve(
+    habitat: Habitat, listener: socket.socket, surface: Surface, stopping: asyncio.Event, say: Callable[[str], None]
+) -> None:
+    """Until `stopping` is set and the drain is over."""
+    door = Door(habitat)
+    if door.keeper.mode == "open" and not is_local(listener):
+        raise ConfigError(
+            f"{url_of(listener)} can be reached from other machines, so it needs authentication; "
+            f"run `umwelten token NAME`, or set {door.directory.env_prefix}_API_KEY"
+        )
+    gate = build_app(door, surface)
+    await habitat.serve()
+
+    async def work() -> None:
+        say(f"Serving {habitat.name} at {url_of(listener)} (auth: {door.keeper.mode}). Ctrl-C stops.")
+        await _fire_owed_webhooks(door)
+        await stopping.wait()
+        say("Stopping. Open requests get the grace period; another Ctrl-C leaves at once.")
+        await door.drain()
+
+    await run_app(gate, listener, work)
+
+
+async def _fire_owed_webhooks(door: Door) -> None:
+    for task_id, hook in await in_thread(lambda: list(webhooks_still_owed(door.directory))):
+        if not await door.database.read(records.get, "owed-webhook", key := f"{task_id} {hook.name}"):
+            try:
+                await register_webhook(door.host, task_id, hook)
+                await door.database.write(records.put, "owed-webhook", key, True)
+            except InputError as error:
+                log.warning("Task %s was abandoned, and its sender cannot be told: %s", task_id, error)
+
+
+def _describe_authentication(app: FastAPI) -> None:
+    plain = app.openapi
+
+    def document() -> dict[str, Any]:
+        found = plain()
+        found.setdefault("components", {})["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+        found["security"] = [{"bearer": []}]
+        refusal = {"description": "A refusal, whose `error` gives the cause"}
+        for path, operations in found["paths"].items():
+            for method, operation in operations.items():
+                operation["responses"].pop("422", None)
+                operation["responses"] |= {"4XX": refusal, "503": refusal}
+                operation |= {"security": []} if is_public(method.upper(), path) else {}
+        return found
+
+    app.openapi = document  # type: ignore[method-assign]

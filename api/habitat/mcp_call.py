@@ -1,0 +1,34 @@
+"""One MCP request: who makes it, and what their client can do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mcp.server import ServerRequestContext
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from umwelten.api.habitat.door import Visit
+
+TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
+
+
+@dataclass(frozen=True)
+class Call:
+    context: ServerRequestContext[Any, Any]
+    visit: Visit
+    agent: str | None
+    """The sub-agent whose hosted server this is."""
+
+    @property
+    def takes_tasks(self) -> bool:
+        return TASKS_EXTENSION in self._capabilities.get("extensions", {})
+
+    def can_ask(self, mode: str = "form") -> bool:
+        modes = self._capabilities.get("elicitation")
+        return modes is not None and mode in (modes or {"form": {}})
+
+    @property
+    def _capabilities(self) -> dict[str, Any]:
+        """Only from 2026-07-28 on does each request carry them. Before, they belong to a session, and we keep none."""
+        given = self.context.session.client_capabilities
+        is_modern = self.context.protocol_version in MODERN_PROTOCOL_VERSIONS
+        return given.model_dump(exclude_none=True) if given and is_modern else {}

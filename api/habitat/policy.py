@@ -1,0 +1,63 @@
+"""Which of a Habitat's routes are public, and how a caller of the others is known."""
+
+import re
+import time
+from urllib.parse import quote
+
+from starlette.requests import Request
+
+from umwelten.api.common.gate import bearer_of
+from umwelten.api.common.identity import User
+from umwelten.api.common.refusals import Refusal
+from umwelten.api.habitat.door import Door
+from umwelten.api.habitat.grants import RESOURCE, TOKEN_PREFIX, Grants
+from umwelten.api.habitat.health import Metrics
+
+_PUBLIC = re.compile(
+    r"/|/health|/ready|/openapi\.json|/api/(status|manifest)|/\.well-known/.*|/oauth/[\w-]+|/connect/[^/]+/callback"
+)
+_HOSTED_FILE = re.compile(r"/agents/[^/]+/(?!mcp/?$).*")
+_PROBES = ("/health", "/ready", "/metrics", "/api/activity")
+
+
+def is_public(method: str, path: str) -> bool:
+    return bool(_PUBLIC.fullmatch(path) or (method == "GET" and _HOSTED_FILE.fullmatch(path)))
+
+
+class HabitatPolicy:
+    def __init__(self, door: Door, metrics: Metrics) -> None:
+        self._door, self._metrics = door, metrics
+
+    @property
+    def is_open(self) -> bool:
+        return self._door.keeper.mode == "open"
+
+    async def admit(self, request: Request) -> User | None:
+        door, path, origin = self._door, request.scope["path"], request.state.origin
+        if is_public(request.method, path):
+            return None
+        token, resource = bearer_of(request.headers), RESOURCE.match(path)
+        if request.method == "GET" and path.split("/")[:2] == ["", "connect"]:  # a link cannot carry a header
+            token = token or request.query_params.get("jwt") or request.query_params.get("token")
+        user = await door.keeper.identify(token)
+        if user is None and resource and token and token.startswith(TOKEN_PREFIX):
+            user = await Grants(door, origin).user_of(token, resource[0])
+        if user is None:
+            where = (
+                f' resource_metadata="{origin}/.well-known/oauth-protected-resource{quote(resource[0])}"'
+                if resource
+                else ""
+            )
+            raise Refusal(401, "Unauthorized", {"www-authenticate": f"Bearer{where}"})
+        if path not in _PROBES:
+            door.last_request_at = time.time()
+        return user
+
+    def is_json_rpc(self, path: str) -> bool:
+        return path == "/a2a" or bool(RESOURCE.match(path))
+
+    def takes_forms(self, path: str) -> bool:
+        return path.startswith("/oauth/")
+
+    def record(self, request: Request, status: int, seconds: float) -> None:
+        self._metrics.count(request.method, getattr(request.scope.get("route"), "path", "other"), status, seconds)

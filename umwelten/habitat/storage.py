@@ -1,0 +1,86 @@
+"""The token for a Habitat's Drive folder: its own, or a short-lived one that Gaia relays."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import httpx2
+from pydantic import ValidationError
+
+from umwelten.core.errors import ToolError
+from umwelten.habitat.config import Section
+from umwelten.infra import masking
+from umwelten.infra.errors import one_line
+from umwelten.infra.routes import client_options
+
+RENEW_EARLY_SECONDS = 300
+_REFUSALS = {
+    403: "this Habitat has been given no storage",
+    409: "its storage has to be connected again",
+    501: "storage is switched off there",
+}
+
+
+class _Scopes(Section):
+    read: bool = True
+    write: bool = False
+
+
+class _Relayed(Section):
+    access_token: str
+    expires_at: datetime
+    folder_id: str
+    scopes: _Scopes = _Scopes()
+
+
+@dataclass(frozen=True)
+class Grant:
+    token: str = field(repr=False)
+    folder_id: str
+    may_read: bool
+    may_write: bool
+    expires_at: float
+
+
+def has_storage(environ: Mapping[str, str]) -> bool:
+    return bool(environ.get("GOOGLE_DRIVE_ACCESS_TOKEN") or _relay_url(environ))
+
+
+class Storage:
+    def __init__(self) -> None:
+        self._relayed: Grant | None = None
+
+    def grant(self, environ: Mapping[str, str], *, afresh: bool = False) -> Grant:
+        """This blocks."""
+        if token := environ.get("GOOGLE_DRIVE_ACCESS_TOKEN"):
+            read_only = environ.get("GOOGLE_DRIVE_READ_ONLY", "").strip().lower() not in ("", "0", "false", "no")
+            return Grant(token, environ.get("GOOGLE_DRIVE_FOLDER_ID") or "root", True, not read_only, float("inf"))
+        if afresh or self._relayed is None or self._relayed.expires_at - time.time() < RENEW_EARLY_SECONDS:
+            self._relayed = _fetch(environ)
+        return self._relayed
+
+
+def _relay_url(environ: Mapping[str, str]) -> str | None:
+    gaia = environ.get("GAIA_URL")
+    return environ.get("GAIA_STORAGE_TOKEN_URL") or (f"{gaia.rstrip('/')}/storage/token" if gaia else None)
+
+
+def _fetch(environ: Mapping[str, str]) -> Grant:
+    url, key = _relay_url(environ), environ.get("HABITAT_API_KEY", "").split(",")[0].strip()
+    if not (url and key):
+        raise ToolError("Drive needs GOOGLE_DRIVE_ACCESS_TOKEN, or GAIA_URL and HABITAT_API_KEY")
+    try:
+        with httpx2.Client(**client_options(url)) as client:
+            response = client.post(url, headers={"authorization": f"Bearer {key}"}, json={})
+        if not response.is_success:
+            cause = _REFUSALS.get(response.status_code, f"it answered {response.status_code}")
+            raise ToolError(f"Gaia gave no storage token: {cause}")
+        found = _Relayed.model_validate_json(response.content)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise ToolError(f"Gaia gave no storage token: {one_line(error, 200)}") from None
+    except ValidationError:
+        raise ToolError("Gaia's answer lacks a valid accessToken, expiresAt or folderId") from None
+    masking.learn({"STORAGE_TOKEN": found.access_token})
+    scopes = found.scopes
+    return Grant(found.access_token, found.folder_id, scopes.read, scopes.write, found.expires_at.timestamp())

@@ -1,0 +1,115 @@
+"""`ask_remote_agent`. The remote Task's id is kept in the store, so a call that is run again only follows it."""
+
+import asyncio
+import hashlib
+import importlib
+import json
+from typing import TYPE_CHECKING, Any
+
+from umwelten.core.errors import ToolError
+from umwelten.core.store import records
+from umwelten.core.store.rows import TASKS
+from umwelten.core.tool_context import ToolContext
+from umwelten.core.tools import AnyTool, Park, tool
+from umwelten.habitat.agents.roster import find_agent, secrets_of
+from umwelten.habitat.config import AgentEntry
+from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.threads import in_thread
+from umwelten.protocols.a2a_names import CHAIN, MAX_CHAIN, PARKED
+
+if TYPE_CHECKING:
+    from umwelten.protocols.a2a_client import RemoteAgent, Reply
+
+KEPT_SECONDS = 90 * 24 * 3600
+_OF_CALL, _QUESTION = "remote-task", "remote-question"
+
+
+def remote_agent_tools(directory: WorkDirectory) -> list[AnyTool]:
+    @tool(effect="idempotent")
+    async def ask_remote_agent(context: ToolContext, agentId: str, message: str) -> str | Park:
+        """Ask an agent that runs elsewhere, and wait for its answer. It remembers this conversation's questions."""
+        agent = find_agent(directory.config(), agentId)
+        chain = (*context._call.claim.task.spec.chain, agent.id)
+        if agent.id in chain[:-1] or len(chain) > MAX_CHAIN:
+            fault = "a cycle" if agent.id in chain[:-1] else f"more than {MAX_CHAIN} agents deep"
+            raise ToolError(f"That would be {fault}: {' → '.join(chain)}. Answer from what you have.")
+        # The A2A SDK is slow to import.
+        client = await in_thread(lambda: importlib.import_module("umwelten.protocols.a2a_client"))
+        async with client.RemoteAgent(*_address(directory, agent)) as remote:
+            return await _Call(context, remote, chain).make(message)
+
+    return [ask_remote_agent]
+
+
+def _address(directory: WorkDirectory, agent: AgentEntry) -> tuple[str, str | None]:
+    def secret(name: str | None) -> str | None:
+        if name and not (value := secrets_of(directory, agent).get(name) or directory.secret(name)):
+            raise ToolError(f"{agent.id} is reached with the secret {name}, which is not set")
+        return value if name else None
+
+    if url := agent.a2a_url or secret(agent.a2a_url_secret):
+        return url, secret(agent.a2a_token_secret)
+    raise ToolError(f"{agent.id} has no a2aUrl or a2aUrlSecret; a sub-agent of this Habitat is asked with agent_ask")
+
+
+class _Call:
+    def __init__(self, context: ToolContext, remote: "RemoteAgent", chain: tuple[str, ...]) -> None:
+        from umwelten.protocols.a2a_client import Listener
+
+        self._context, self._remote, self._chain = context, remote, chain
+        self._database = context._call.host.database
+        self._thread = f"umwelten-{_digest(context._call.host.store.identity, context.session_id, chain[-1])}"
+        self._listener = Listener(on_task=self._note_task, on_outage=context.progress)
+        self._task_id: str | None = None
+
+    async def make(self, text: str) -> str | Park:
+        try:
+            reply = await self._converse(text)
+        except asyncio.CancelledError:  # unless the Task was canceled, another worker takes the call up
+            if self._task_id and (await self._database.read(TASKS.get, self._context.task_id)).cancel_requested:
+                await self._remote.cancel(self._task_id)
+            raise
+        name = self._chain[-1]
+        if reply.approvals:
+            return Park(self._question(reply), _is_further=True)
+        files = "".join(f"\n{each['name']}: {each['url']}" for each in reply.files)
+        if reply.state in PARKED:
+            await self._database.write(records.put, _QUESTION, self._thread, reply.task_id, KEPT_SECONDS)
+            return f"{name} needs more before it can go on; answer with another call.\n{reply.text}{files}"
+        if reply.state != "completed":
+            raise ToolError(f"The Task of {name} ended as {reply.state}. {reply.text}".strip())
+        return reply.text + files
+
+    async def _converse(self, text: str) -> "Reply":
+        context, database = self._context, self._database
+        self._task_id = await database.read(records.get, _OF_CALL, context.idempotency_key)
+        if self._task_id is None:
+            return await self._send({"text": text}, await database.write(records.take, _QUESTION, self._thread))
+        reply = await self._remote.follow(self._task_id, self._listener)
+        if reply.approvals and context.approved and context._call.claim.step.reason == self._question(reply):
+            decision = {"approve": True, "ids": [each["id"] for each in reply.approvals]}
+            return await self._send({"data": decision}, reply.task_id)
+        return reply
+
+    async def _send(self, part: dict[str, Any], task_id: str | None) -> "Reply":
+        task = self._context._call.claim.task
+        message = {"messageId": _digest(self._context.idempotency_key, part), "contextId": self._thread}
+        metadata = {CHAIN: list(self._chain)} | ({"runId": task.run_id} if task.run_id else {})
+        return await self._remote.send(
+            message | {"taskId": task_id, "parts": [part], "metadata": metadata}, self._listener
+        )
+
+    async def _note_task(self, task_id: str) -> None:
+        self._task_id = task_id
+        await self._database.write(records.put, _OF_CALL, self._context.idempotency_key, task_id, KEPT_SECONDS)
+
+    def _question(self, reply: "Reply") -> str:
+        calls = (
+            f"{each.get('tool')} {json.dumps(each.get('arguments'), ensure_ascii=False, sort_keys=True)} ({each['id']})"
+            for each in reply.approvals
+        )
+        return f"{self._chain[-1]} wants to run {' and '.join(calls)}"
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
