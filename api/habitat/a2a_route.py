@@ -17,7 +17,7 @@ from umwelten.api.common.streaming import Events
 from umwelten.api.habitat.a2a_handler import Handler
 from umwelten.api.habitat.door import Door, TheDoor, Visit
 from umwelten.core.skills.loading import for_the_model
-from umwelten.habitat.a2a_view import UI_MODE
+from umwelten.habitat.a2a_view import UI_MODE, with_whole_numbers
 from umwelten.habitat.connectors import connector_names
 from umwelten.infra.errors import one_line
 from umwelten.infra.masking import masked
@@ -67,10 +67,8 @@ async def a2a(request: Request, visit: Visit) -> Response:
 
 def _blamed(request: Request, response: Response) -> Response:
     """The SDK calls it an internal error when it cannot convert a request, as with a file that is not base64."""
-    if request.state.was_handled:
-        return response
-    reply = json.loads(bytes(response.body))
-    if reply.get("error", {}).get("code") == INTERNAL_ERROR:
+    reply = with_whole_numbers(bytes(response.body))
+    if not request.state.was_handled and reply.get("error", {}).get("code") == INTERNAL_ERROR:
         reply["error"] = {"code": INVALID_PARAMS, "message": f"Invalid params: {one_line(reply['error']['message'])}"}
     return JSONResponse(reply)
 
@@ -82,11 +80,11 @@ async def _frames(first: dict[str, str], rest: AsyncIterator[dict[str, str]]) ->
 
 
 def _frame(data: str) -> bytes:
-    if '-required"' in data:  # the SDK marks only an end as final, and in 0.3 a question is final too
-        reply = json.loads(data)
-        result = reply.get("result", {})
+    if '-required"' in data or '"metadata"' in data:
+        result = (reply := with_whole_numbers(data)).get("result", {})
         if result.get("kind") == "status-update" and result["status"]["state"] in PARKED:
-            data = json.dumps(reply | {"result": result | {"final": True}})
+            result["final"] = True  # the SDK marks only an end as final, and in 0.3 a question is final too
+        data = json.dumps(reply, separators=(",", ":"))
     return f"data: {data}\n\n".encode()
 
 

@@ -52,9 +52,13 @@ router = APIRouter(tags=["OAuth"], dependencies=[Depends(_grants)])
 
 
 @router.get("/.well-known/oauth-protected-resource")
+def own_resource(request: Request, door: TheDoor) -> dict[str, Any]:
+    return protected_resource(request, door, "mcp")
+
+
 @router.get("/.well-known/oauth-protected-resource/{path:path}")
-def protected_resource(request: Request, door: TheDoor) -> dict[str, Any]:
-    found, origin = RESOURCE.search(f"/{request.path_params.get('path', '')}"), request.state.origin
+def protected_resource(request: Request, door: TheDoor, path: str) -> dict[str, Any]:
+    found, origin = RESOURCE.search(f"/{path}"), request.state.origin
     if agent_id := found and found[2]:
         hosted_agent(door, agent_id)
         return _resource(f"{origin}/agents/{quote(agent_id)}/mcp", origin) | {"scopes_supported": [SCOPE]}

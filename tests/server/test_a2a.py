@@ -70,7 +70,7 @@ def test_an_answer_has_its_usage_its_run_and_the_id_that_a_repeat_gets_too(serve
     assert (
         first["status"]["message"]["metadata"].items() >= {"usage": usage, "provider": "vllm", "model": "model"}.items()
     )
-    assert '"totalTokens":15,' in json.dumps(first, separators=(",", ":")).replace("15}", "15,")
+    assert type(first["status"]["message"]["metadata"]["usage"]["totalTokens"]) is int
     assert (first["metadata"]["runId"], by_header["metadata"]["runId"]) == ("run-7", "run-8")
     assert [each["id"] for each in ada.get("/api/tasks?runId=run-7").json()["tasks"]] == [first["id"]]
 

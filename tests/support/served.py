@@ -24,8 +24,12 @@ def talkative(request):
     match request.prompt.rpartition("]: ")[2].split():
         case ["STORY", count, pause, *_]:
             return Reply(story(int(count)), seconds_per_chunk=float(pause))
-        case ["RECALL", *_]:
+        case words if "RECALL" in words:
             return json.dumps([[each["role"], each["content"]] for each in request.messages[1:]])
+        case [*_, "conversation", "up."]:
+            return json.dumps(
+                {"summary": "Shopping.", "topics": [], "keyLearnings": ["oat milk"], "successIndicators": "yes"}
+            )
         case ["SYSTEM"]:
             return request.system
         case ["THINK"]:
@@ -107,9 +111,9 @@ class Client(httpx2.Client):
 
 
 class Server:
-    def __init__(self, machine, *flags, port=0, env=None, wait=True):
+    def __init__(self, machine, *flags, command=("habitat", "serve"), port=0, env=None, wait=True):
         self.machine, self.work = machine, machine.work
-        self.process = machine.start("habitat", "serve", "--port", port, *flags, env=env)
+        self.process = machine.start(*command, "--port", port, *flags, env=env)
         if wait:
             self.wait()
 

@@ -44,6 +44,11 @@ def state_of(task: Task) -> str:
     return "auth-required" if all(each.connect for each in task.approvals) else "input-required"
 
 
+def with_whole_numbers(text: str | bytes) -> Any:
+    """Parse JSON that has been through protobuf, which writes every number in metadata like 15.0."""
+    return json.loads(text, parse_float=lambda number: int(number[:-2]) if number.endswith(".0") else float(number))
+
+
 def text_artifact(text: str) -> Json:
     return {"artifactId": ANSWER, "name": ANSWER, "parts": [{"text": text}]}
 

@@ -13,7 +13,7 @@ from umwelten.core.spec import Webhook
 from umwelten.core.store import jobs
 from umwelten.core.store.rows import TASKS, WEBHOOKS
 from umwelten.core.store.tables import WebhookRow
-from umwelten.habitat.a2a_view import Json, a2a_task
+from umwelten.habitat.a2a_view import Json, a2a_task, with_whole_numbers
 from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.task_files import task_in_file
 from umwelten.infra.errors import one_line
@@ -76,8 +76,9 @@ async def _post(host: HabitatHost, hook: Webhook, task: Json) -> str | None:
     headers = {"content-type": "application/json"} | ({"x-a2a-notification-token": hook.token} if hook.token else {})
     headers |= {"authorization": f"{hook.scheme or 'Bearer'} {hook.credentials}"} if hook.credentials else {}
     allowed = host.directory.config().allowed_hosts
+    text = json.dumps(with_whole_numbers(json.dumps(body)))
     try:
-        page = await fetch(hook.url, allowed, "POST", headers, json.dumps(body), follows_redirects=False)
+        page = await fetch(hook.url, allowed, "POST", headers, text, follows_redirects=False)
     except FetchError as error:  # its URL may hold a key
         return one_line(str(error).replace(one_line(hook.url, 200), "It"))
     return None if 200 <= page.status < 300 else f"it answered {page.status}"
