@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils.errors import ContentTypeNotSupportedError, UnsupportedOperationError
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message as Proto
 from sqlalchemy import Connection
 
@@ -22,6 +22,7 @@ from umwelten.core.spec import Webhook
 from umwelten.core.store import approvals, event_log, records, tasks, turns
 from umwelten.core.store.rows import TASKS
 from umwelten.core.task import OPEN_STATES, checked_id
+from umwelten.habitat.a2a_view import with_whole_numbers
 from umwelten.habitat.webhooks import register_webhook
 from umwelten.infra.errors import InputError
 from umwelten.protocols.a2a_names import CHAIN, MAX_CHAIN
@@ -103,7 +104,7 @@ async def _go_on(visit: Visit, message: a2a.Message, hook: Webhook | None) -> Se
 
 
 def _verdict_part(message: a2a.Message) -> Verdict | None:
-    for data in (MessageToDict(part.data) for part in message.parts if part.HasField("data")):
+    for data in (_plain(part.data) for part in message.parts if part.HasField("data")):
         if isinstance(data, dict) and "approve" in data:
             match data["approve"], data.get("ids"), data.get("reason"):
                 case bool(is_yes), (list() | None) as ids, (str() | None) as reason:
@@ -122,7 +123,7 @@ def _text_of(message: a2a.Message) -> str:
 
 def _plain(value: Proto) -> Any:
     try:
-        return MessageToDict(value)
+        return with_whole_numbers(MessageToJson(value))
     except ValueError:
         raise InputError("The message holds a number that is out of range") from None
 

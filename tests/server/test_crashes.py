@@ -75,11 +75,17 @@ def test_a_task_outlives_its_server_and_its_webhook_and_its_terminal_hear_of_it(
 
 
 def test_a_retry_tells_no_word_twice_a_cancel_stops_the_model_and_a_drain_finishes_its_streams(machine):
-    attempts = {
-        "same": iter([Reply("a b", drop=True), Reply("a b c")]),
-        "other": iter([Reply("a b", drop=True), Reply("a x")]),
-    }
-    sent = []
+    heard, sent = threading.Semaphore(0), []
+
+    class Broken(list):
+        """It breaks off once its reader has had both words."""
+
+        def __iter__(self):
+            yield {"choices": [{"index": 0, "delta": {"content": "a b"}}]}
+            heard.acquire(timeout=60)
+
+    broken = Reply(chunks=Broken(), drop=True)
+    attempts = {"same": iter([broken, Reply("a b c")]), "other": iter([broken, Reply("a x")])}
 
     class Endless(list):
         def __iter__(self):
@@ -103,7 +109,13 @@ def test_a_retry_tells_no_word_twice_a_cancel_stops_the_model_and_a_drain_finish
             "SendStreamingMessage", message={"messageId": text, "role": "ROLE_USER", "parts": [{"text": text}]}
         )
 
-    assert (streamed(stream("same")), streamed(stream("other"))) == (("a b c", 1), ("a x", 2))
+    def retried(text):
+        updates = stream(text)
+        first = next(each for each in updates if "artifactUpdate" in each)
+        heard.release()
+        return streamed([first, *updates])
+
+    assert (retried("same"), retried("other")) == (("a b c", 1), ("a x", 2))
 
     endless = stream("endless")
     task_id = next(each for each in endless if "artifactUpdate" in each)["artifactUpdate"]["taskId"]

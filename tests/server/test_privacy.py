@@ -96,7 +96,9 @@ def test_a_stranger_and_another_user_get_nothing_from_any_route(served, ada, rou
     assert {(method.upper(), path) for path, each in documented.items() for method in each} <= set(routes)
     for caller in (served.stranger, served.client("not-a-token")):
         for _, route, response in walk(caller, routes, private):
-            assert route in PUBLIC or (response.status_code, response.json()) == (401, {"error": "Unauthorized"}), route
+            if route not in PUBLIC:
+                error = response.json()["error"]
+                assert (response.status_code, error["message"] if "/v1/" in route else error) == (401, "Unauthorized")
             assert not leaks(response), route
     for method, route, response in walk(served.user(), routes, private):
         assert not leaks(response), route

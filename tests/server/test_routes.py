@@ -82,8 +82,8 @@ def test_a_reader_that_takes_nothing_does_not_hold_up_the_turn(served, ada):
     with socket.socket() as line:
         line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         line.connect(("127.0.0.1", int(served.port)))
-        head = f"POST /api/chat HTTP/1.0\r\nhost: localhost\r\nauthorization: Bearer {ada.token}\r\ncontent-length: {len(body)}"
-        line.sendall(f"{head}\r\n\r\n{body}".encode())
+        head = f"POST /api/chat HTTP/1.0\r\nhost: localhost\r\nauthorization: Bearer {ada.token}"
+        line.sendall(f"{head}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode())
 
         until(lambda: ada.get("/api/tasks?state=completed").json()["total"])
         lines = line.makefile().read().splitlines()
