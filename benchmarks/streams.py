@@ -41,7 +41,9 @@ def _chunk_text(event: Any) -> str:
 
 def _status_text(event: Any) -> str:
     status = event["result"].get("status", {})
-    return str(status["message"]["parts"][0]["text"]) if status.get("state") == "working" and "message" in status else ""
+    return (
+        str(status["message"]["parts"][0]["text"]) if status.get("state") == "working" and "message" in status else ""
+    )
 
 
 _OPENAI = Surface(

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from umwelten.core.events import (
         AnswerEvent,
         ApprovalEvent,
+        ArtifactEvent,
         CompactionEvent,
         Event,
         ProgressEvent,
@@ -79,6 +80,7 @@ __all__ = [
     "Approval",
     "ApprovalEvent",
     "ApprovalRequired",
+    "ArtifactEvent",
     "Attachment",
     "AttachmentError",
     "AttachmentRefused",

@@ -34,9 +34,12 @@ SHUTDOWN_SECONDS = 3
 WORKFLOWS = [Turn, Dialogue, Firing, Push]
 
 
-def workflow_runner() -> SandboxedWorkflowRunner:
-    """Workflow modules are reloaded in the sandbox. What they import from below is shared."""
-    shared = ("umwelten.activities", "umwelten.core", "umwelten.infra")
+def workflow_runner(*, reloading: bool = False) -> SandboxedWorkflowRunner:
+    """`reloading` imports the workflows anew for each run, so that the sandbox sees all that they call.
+
+    They keep nothing between runs, so a worker is spared that cost, and the tests that replay histories pay it.
+    """
+    shared = ("umwelten.activities", "umwelten.core", "umwelten.infra") if reloading else ("umwelten",)
     return SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules(*shared))
 
 

@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from umwelten.infra.errors import ConfigError
+from umwelten.infra.heap import trim_when_idle
 
 # Longer than the idle time of common load balancers, which would otherwise reuse a connection as it closes.
 KEEP_ALIVE_SECONDS = 75
@@ -50,11 +51,13 @@ async def run_app(app: ASGIApp, listener: socket.socket, until: Callable[[], Awa
     timeouts = {"timeout_keep_alive": KEEP_ALIVE_SECONDS, "timeout_graceful_shutdown": 3}
     server = _Server(uvicorn.Config(app, http="httptools", ws="none", lifespan="on", **options, **timeouts))  # type: ignore[arg-type]
     serving = asyncio.create_task(server.serve([listener]))
+    trimming = asyncio.create_task(trim_when_idle())
     try:
         while not (server.started or serving.done()):
             await asyncio.sleep(0.01)
         if server.started:
             await until()
     finally:
+        trimming.cancel()
         server.should_exit = True
         await serving

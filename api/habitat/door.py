@@ -14,6 +14,7 @@ from fastapi import Depends, Request
 
 from umwelten.api.common.identity import Doorkeeper, User
 from umwelten.api.common.refusals import Refusal, not_found
+from umwelten.api.common.turnstile import Turnstile
 from umwelten.core.handle import TaskHandle
 from umwelten.core.interaction import Interaction
 from umwelten.core.messages import Attachment
@@ -63,6 +64,7 @@ class Door:
         self.waiting: set[asyncio.Task[Any]] = set()
         """One for each request that follows a Task."""
         self._is_closed = False
+        self._turnstile = Turnstile()
         self._entering: Counter[str] = Counter()
 
     async def send(self, user: User, letter: Letter) -> str | TaskHandle:
@@ -72,7 +74,7 @@ class Door:
         if letter.message_id and await self._exists(task_id):
             return await self.handle(user, task_id)
         caller = replace(caller_for(user, letter.platform, letter.context_id), agent=letter.agent, chain=letter.chain)
-        async with self.admitting(user, task_id):
+        async with self.admitting(user, task_id), self._turnstile.passing():
             hook = letter.webhook and await register_webhook(self.host, task_id, letter.webhook)
             try:
                 return await self.bridge.handle_message(

@@ -13,19 +13,24 @@ from tests.support.postgresql import free_port
 from umwelten import ConfigError, Habitat, Interaction, ServiceError, Stimulus
 from umwelten.core.host import plain_host
 from umwelten.core.store import opening, tables, turns
-from umwelten.infra.database import DatabaseError
+from umwelten.infra.database import Database, DatabaseError
 from umwelten.testing import Call, ScriptedModel
 
 
-async def test_the_migrations_make_exactly_the_tables_that_the_code_uses(engine, either_store):
+async def test_the_migrations_make_exactly_the_tables_that_the_code_uses(engine, either_store, tmp_path):
     database = (await plain_host()).database
 
     def differences(tx):
         if database.schema:
-            tx.execute(text(f"SET LOCAL search_path TO {database.schema}"))
-        return compare_metadata(MigrationContext.configure(tx), tables.Row.metadata)
+            tx.execute(text("CREATE SCHEMA migrated; SET LOCAL search_path TO migrated"))
+            tx = tx.execution_options(schema_translate_map={None: "migrated"})
+        opening.upgrade(tx)
+        found = compare_metadata(MigrationContext.configure(tx), tables.Row.metadata)
+        if database.schema:
+            tx.execute(text("DROP SCHEMA migrated CASCADE"))
+        return found
 
-    assert await database.read(differences) == []
+    assert await (database if database.schema else Database.sqlite(tmp_path / "empty.db")).write(differences) == []
     assert ScriptDirectory(str(opening.MIGRATIONS)).get_heads() == [opening.REVISION]
 
 

@@ -9,9 +9,12 @@ import tempfile
 from pathlib import Path
 
 from tests.support.habitats import configure
+from tests.support.stand_in import Response, stand_in
 from tests.support.temporal import is_idle
 from tests.support.waiting import eventually
 from umwelten import Delegate, Dialogue, Habitat, Interaction, Participant, Stimulus, TaskError, TaskHandle, tool
+from umwelten.core.spec import Webhook
+from umwelten.habitat.webhooks import register_webhook
 from umwelten.infra.temporal_client import connect
 from umwelten.testing import Call, Reply, ScriptedModel
 
@@ -120,7 +123,20 @@ async def fired():
     return (await eventually(actions))[0].action.workflow_id
 
 
-SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue, delegated, fired]
+async def pushed():
+    folder = Path(tempfile.mkdtemp(dir=Path.home()))
+    configure(folder, allowedHosts=["127.0.0.1"])
+    habitat = await Habitat.create(folder, model=ScriptedModel([Call("slow", {"seconds": 2}), "Done."]))
+    talk = await habitat.create_interaction()
+    talk.stimulus.add_tool(slow)
+    statuses = iter([503])
+    with stand_in(lambda request: Response({}, next(statuses, 200))) as (url, _):
+        job_id = await register_webhook(habitat._host, (await talk.send("Go.")).id, Webhook(name="hook", url=url))
+        await (await connect()).get_workflow_handle(job_id).result()
+    return job_id
+
+
+SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue, delegated, fired, pushed]
 
 
 async def play(scenario):

@@ -19,7 +19,7 @@ RECORDED = sorted(FOLDER.glob("*/*.json"))
 
 async def replay(history):
     return await Replayer(
-        workflows=WORKFLOWS, workflow_runner=workflow_runner(), data_converter=DATA_CONVERTER
+        workflows=WORKFLOWS, workflow_runner=workflow_runner(reloading=True), data_converter=DATA_CONVERTER
     ).replay_workflow(history, raise_on_replay_failure=False)
 
 

@@ -8,7 +8,8 @@ from rich.console import Console
 
 from umwelten.channels.terminal.turns import follow
 from umwelten.cli import common
-from umwelten.cli.habitat import Prompt, RuntimeName, SkipOnboard, Visit, open_habitat
+from umwelten.cli.habitat import Prompt, RuntimeName, SkipOnboard, open_habitat
+from umwelten.cli.habitat_visit import Visit
 from umwelten.core.errors import TaskFailed
 from umwelten.core.messages import checked_text
 from umwelten.habitat.agents.roster import session_of

@@ -1,6 +1,5 @@
 """`umwelten habitat serve`."""
 
-import asyncio
 from typing import Annotated
 
 import typer
@@ -10,6 +9,7 @@ from umwelten.api.habitat import app
 from umwelten.cli import common
 from umwelten.cli.habitat import SkipOnboard, open_habitat
 from umwelten.infra.processes import stop_signal
+from umwelten.infra.threads import run_on_our_loop
 
 commands = common.command_group()
 
@@ -39,4 +39,4 @@ def serve(
         await app.serve(habitat, listener, "mcp" if mcp_only else "all", stop_signal(), common.report)
 
     with bind(host, port) as listener:
-        asyncio.run(work())
+        run_on_our_loop(work())

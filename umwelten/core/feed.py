@@ -3,32 +3,72 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Iterator
 
 from umwelten.core.events import Delta
 
+# Passing on a piece of text costs the same whatever its length. So where many Tasks are followed at once, each
+# follower pauses between pieces, and gets what came meanwhile as one.
+FOLLOWED_WITHOUT_A_PAUSE = 20
+PAUSE_SECONDS_A_TASK = 0.002
+LONGEST_PAUSE_SECONDS = 0.25
 
-@dataclass(eq=False)
+
 class Subscription:
-    only_the_end: bool
-    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
-    queue: asyncio.Queue[Delta | None] = field(default_factory=asyncio.Queue)
-    is_elsewhere: bool = False
-    """Whether the Task may be running in another process, which announces nothing here."""
-    is_due: bool = False
-    """A call to look at the store is in the queue, and one is enough."""
+    def __init__(self, only_the_end: bool, pause: Callable[[], float]) -> None:
+        self.only_the_end = only_the_end
+        self.is_elsewhere = False
+        """Whether the Task may be running in another process, which announces nothing here."""
+        self._pause = pause
+        self._loop = asyncio.get_running_loop()
+        self._news: deque[Delta | None] = deque()
+        self._woken = asyncio.Event()
+        self._is_waiting = self._is_due = self._is_streaming = False
+
+    def put(self, delta: Delta | None) -> None:
+        """From any thread."""
+        if delta is None:
+            if self._is_due:  # one call to look at the store is enough
+                return
+            self._is_due = True
+        self._news.append(delta)
+        if self._is_waiting:
+            self._is_waiting = False
+            with contextlib.suppress(RuntimeError):  # its loop has closed
+                self._loop.call_soon_threadsafe(self._woken.set)
 
     async def next(self, timeout: float) -> Delta | None:
         """Streamed text, or None when it is time to look at the store."""
-        delta = None
+        if self._is_streaming and not self._news and (pause := self._pause()):
+            await asyncio.sleep(pause)
+        if not self._news:
+            await self._wait(timeout)
+        delta = self._news.popleft() if self._news else None
+        self._is_streaming = delta is not None
+        if delta is None:
+            self._is_due = False
+            return None
+        return self._with_what_follows(delta)
+
+    async def _wait(self, timeout: float) -> None:
+        self._woken.clear()
+        self._is_waiting = True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                delta = await self.queue.get()
-        if delta is None:
-            self.is_due = False
-            return None
-        return delta
+                if not self._news:  # asked again, since `put` wakes only a follower that was waiting already
+                    await self._woken.wait()
+        self._is_waiting = False
+
+    def _with_what_follows(self, first: Delta) -> Delta:
+        texts, end = [first.text], first.offset + len(first.text)
+        while self._news and (more := self._news[0]):
+            if (more.kind, more.step, more.attempt, more.offset) != (first.kind, first.step, first.attempt, end):
+                break
+            self._news.popleft()
+            texts.append(more.text)
+            end += len(more.text)
+        return first if len(texts) == 1 else first.model_copy(update={"text": "".join(texts)})
 
 
 class Feed:
@@ -38,7 +78,7 @@ class Feed:
 
     @contextlib.contextmanager
     def subscribe(self, task_id: str, *, only_the_end: bool = False) -> Iterator[Subscription]:
-        subscription = Subscription(only_the_end)
+        subscription = Subscription(only_the_end, lambda: pause_among(len(self._subscriptions)))
         with self._lock:
             self._subscriptions[task_id] = (*self._subscriptions.get(task_id, ()), subscription)
         try:
@@ -56,8 +96,9 @@ class Feed:
     def publish(self, task_id: str, delta: Delta | None = None, *, is_end: bool = False) -> None:
         """Pass on text, or without it say that the store has changed. A slow follower holds up nobody."""
         for subscription in self._subscriptions.get(task_id, ()):
-            if (is_end or not subscription.only_the_end) and (delta or not subscription.is_due):
-                if delta is None:
-                    subscription.is_due = True
-                with contextlib.suppress(RuntimeError):  # its loop has closed
-                    subscription.loop.call_soon_threadsafe(subscription.queue.put_nowait, delta)
+            if is_end or not subscription.only_the_end:
+                subscription.put(delta)
+
+
+def pause_among(streams: int) -> float:
+    return min(max(0, streams - FOLLOWED_WITHOUT_A_PAUSE) * PAUSE_SECONDS_A_TASK, LONGEST_PAUSE_SECONDS)

@@ -13,7 +13,7 @@ from typing import Concatenate, Literal, ParamSpec, Self, TypeVar, cast
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
 
 from umwelten.infra.errors import ConfigError, ServiceError, one_line
-from umwelten.infra.threads import on_background_loop
+from umwelten.infra.threads import on_our_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -118,7 +118,7 @@ class Database:
                     return work(tx)
 
         # Without a sync, a local transaction takes less time than handing it to a thread and back.
-        if self.schema is None and mode != "write" and on_background_loop():
+        if self.schema is None and mode != "write" and on_our_loop():
             with contextlib.suppress(_TryAgain), self.transaction(mode, wait=False) as tx:
                 return work(tx)
         return await asyncio.wrap_future(self._threads.submit(transact))

@@ -11,6 +11,8 @@ import uvloop
 
 T = TypeVar("T")
 
+_this_thread = threading.local()
+
 
 async def in_thread(work: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, for work of unknown length: no pool to fill, and nothing to join at exit."""
@@ -34,13 +36,18 @@ def start_thread(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-class _LoopThread(threading.Thread):
-    pass
-
-
-def on_background_loop() -> bool:
+def on_our_loop() -> bool:
     """Whether this code runs on a loop of ours rather than on the program's."""
-    return isinstance(threading.current_thread(), _LoopThread)
+    return getattr(_this_thread, "is_ours", False)
+
+
+def run_on_our_loop(work: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, for a command whose process runs nobody else's code on that loop."""
+    _this_thread.is_ours = True
+    try:
+        return uvloop.run(work)
+    finally:
+        _this_thread.is_ours = False
 
 
 class BackgroundLoop:
@@ -48,7 +55,11 @@ class BackgroundLoop:
 
     def __init__(self, name: str) -> None:
         self.loop: asyncio.AbstractEventLoop = uvloop.new_event_loop()
-        _LoopThread(target=self.loop.run_forever, name=name, daemon=True).start()
+        threading.Thread(target=self._run_forever, name=name, daemon=True).start()
+
+    def _run_forever(self) -> None:
+        _this_thread.is_ours = True
+        self.loop.run_forever()
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Run `work` there, free of the caller's context variables."""

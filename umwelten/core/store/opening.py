@@ -8,12 +8,13 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, text
 from sqlalchemy.schema import CreateSchema
 
+from umwelten.core.store import tables
 from umwelten.core.store.rows import JOBS, OWNERS, STEPS, STORE
 from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError
 
 REVISION = "0001"
-"""The newest migration. A store that has it opens without importing Alembic, which is slow."""
+"""The newest migration. A new store, and one that has it, open without importing Alembic, which is slow."""
 MIGRATIONS = Path(__file__).with_name("migrations")
 FILE_NAME = "store.db"
 
@@ -62,7 +63,15 @@ def _migrate(tx: Connection, database: Database) -> None:
         return
     if found and found > REVISION:
         raise ConfigError(f"The store at {database.name} was written by a newer Umwelten; upgrade to open it")
+    if found is None:
+        tables.Row.metadata.create_all(tx, checkfirst=False)
+        tx.execute(text("CREATE TABLE IF NOT EXISTS alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"))
+        tx.execute(text("INSERT INTO alembic_version VALUES (:revision)"), {"revision": REVISION})
+    else:
+        upgrade(tx)
 
+
+def upgrade(tx: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 

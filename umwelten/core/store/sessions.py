@@ -1,7 +1,7 @@
 """Sessions: creating one, adding a message without a turn, and forking."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from pydantic import JsonValue
 from sqlalchemy import Connection, bindparam, or_, select
@@ -27,6 +27,12 @@ def lock(tx: Connection, session_id: str) -> None:
     """Until the transaction ends. SQLite has locked everything already."""
     if is_postgresql(tx):
         tx.execute(LOCK.where(SESSIONS.c.id == session_id))
+
+
+def lock_all(tx: Connection, session_ids: Collection[str]) -> None:
+    """In one order, against deadlock."""
+    if is_postgresql(tx):
+        tx.execute(LOCK.where(SESSIONS.c.id.in_(session_ids)).order_by(SESSIONS.c.id))
 
 
 def queue_of(tx: Connection, session_id: str) -> list[str]:

@@ -1,19 +1,20 @@
 """Steps: who may run one, and the single commit that ends it. This is what keeps work from being repeated."""
 
+import itertools
 import math
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from umwelten.core.events import PREVIEW_CHARS, Delta, ProgressEvent, RetryEvent, TextEvent, ToolResultEvent
 from umwelten.core.messages import Message, ToolCall
 from umwelten.core.models.prices import cost_of
 from umwelten.core.response import Cost, Spend, TokenUsage
-from umwelten.core.store import budgets, event_log, history, owners, tasks
-from umwelten.core.store.rows import STEPS, TASKS
+from umwelten.core.store import budgets, event_log, history, owners, sessions, tasks
+from umwelten.core.store.rows import EVENTS, STEPS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.infra.masking import masked
 from umwelten.infra.processes import ProcessId
@@ -28,6 +29,10 @@ KEEPS_CRASHING = "This call was interrupted every time that it ran, so it was gi
 
 _OF_TASK = STEPS.table.select().where(STEPS.c.task_id == bindparam("task")).order_by(STEPS.c.number)
 _UNFINISHED = _OF_TASK.where(STEPS.c.state != "done")
+_RUNNING = select(STEPS.c.task_id, STEPS.c.number, STEPS.c.attempts).where(
+    STEPS.c.task_id.in_(bindparam("tasks", expanding=True)), STEPS.c.state == "running"
+)
+_RUNNING_AND_WANTED = _RUNNING.join(TASKS.table).where(~TASKS.c.cancel_requested)
 
 
 @dataclass(frozen=True)
@@ -164,10 +169,12 @@ def abandon(tx: Connection, held: Claim) -> None:
 
 def must_stop(tx: Connection, claims: Sequence[Claim]) -> list[bool]:
     """For each claim, whether its Task was canceled or its step was taken from it."""
-    wanted = select(STEPS.c.task_id, STEPS.c.number, STEPS.c.attempts).join(TASKS.table)
-    wanted = wanted.where(STEPS.c.task_id.in_({held.task.id for held in claims}))
-    rows = {tuple(row) for row in tx.execute(wanted.where(STEPS.c.state == "running", ~TASKS.c.cancel_requested))}
-    return [(held.task.id, held.step.number, held.attempt) not in rows for held in claims]
+    return [not stands for stands in _standing(tx, claims, _RUNNING_AND_WANTED)]
+
+
+def _standing(tx: Connection, claims: Sequence[Claim], running: Executable) -> list[bool]:
+    rows = {tuple(row) for row in tx.execute(running, {"tasks": [held.task.id for held in claims]})}
+    return [(held.task.id, held.step.number, held.attempt) in rows for held in claims]
 
 
 def record_process(tx: Connection, held: Claim, process: ProcessId) -> bool:
@@ -183,10 +190,11 @@ def end_processes(step: StepRow) -> None:
 
 
 def record_text(tx: Connection, batches: Sequence[tuple[Claim, Sequence[Delta]]]) -> None:
-    """Store streamed text for followers elsewhere. Sessions are locked in one order, against deadlock."""
-    for held, deltas in sorted(batches, key=lambda batch: batch[0].task.session_id):
-        if lock_if_held(tx, held):
-            event_log.append(tx, held.task.id, deltas)
+    """Store streamed text for followers elsewhere."""
+    claims = [held for held, _ in batches]
+    sessions.lock_all(tx, {held.task.session_id for held in claims})
+    kept = itertools.compress(batches, _standing(tx, claims, _RUNNING))
+    EVENTS.insert(tx, *({"task_id": held.task.id, "event": delta} for held, deltas in kept for delta in deltas))
 
 
 def record_result(tx: Connection, task: TaskRow, step: StepRow, content: str, *, is_error: bool) -> None:

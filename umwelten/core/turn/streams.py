@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterator
 
 from umwelten.core.events import Delta, ReasoningEvent, TextEvent
-from umwelten.core.feed import Feed
+from umwelten.core.feed import Feed, pause_among
 from umwelten.core.models.think_tags import Part
 from umwelten.core.store import steps
 from umwelten.core.store.steps import Claim
@@ -64,7 +64,7 @@ class Streams:
 
     async def _write_batches(self) -> None:
         while self._open:
-            await asyncio.sleep(BATCH_SECONDS)
+            await asyncio.sleep(BATCH_SECONDS + pause_among(len(self._open)))
             batches = {stream: deltas for stream in self._open if (deltas := stream.unstored())}
             if not batches:
                 continue

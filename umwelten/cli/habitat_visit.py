@@ -1,0 +1,66 @@
+"""Talking to a Habitat from a terminal. A server is spared what this imports."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from umwelten.channels.terminal.one_shot import one_shot
+from umwelten.channels.terminal.repl import Command, Repl
+from umwelten.cli import common
+from umwelten.core.budget import Budget
+from umwelten.core.interaction import Interaction
+from umwelten.core.submission import merged
+from umwelten.core.task import checked_id
+from umwelten.habitat.bridge import COMMANDS, Caller, ChannelBridge
+from umwelten.habitat.habitat import Habitat, new_session_id
+from umwelten.habitat.routing import TERMINAL, Route
+from umwelten.habitat.schedules import read_schedules
+from umwelten.infra.processes import login_name
+from umwelten.infra.threads import in_thread
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One use of a Habitat from a terminal."""
+
+    habitat: Habitat
+    session: str | None
+    user: str | None
+    budget: Budget | None
+    route: Route | None
+
+    async def talk(self, message: str | None) -> bool:
+        bridge = ChannelBridge(self.habitat)
+        session = new_session_id(TERMINAL) if self.session is None else checked_id("A session id", self.session)
+        caller = Caller(f"{TERMINAL}:{session}", user_id=self.user or login_name(), is_operator=True)
+        if route := self.route:
+            await in_thread(lambda: bridge._switch(caller, route))
+
+        async def open_chat() -> Interaction:
+            chat = await bridge.conversation(caller)
+            chat.budget = merged(chat.budget, self.budget)
+            return chat
+
+        if message is not None:
+            await one_shot(open_chat, self.habitat.resume, message)
+            return True
+        self._mention_schedules()
+        added = self._commands(lambda line: bridge.command(caller, line))
+        return await Repl(self.habitat.name, open_chat, self.habitat.resume, commands=added).run()
+
+    def _commands(self, run: Callable[[str], Awaitable[str | None]]) -> dict[str, Command]:
+        async def onboard(_: str) -> str:
+            created = await in_thread(self.habitat._host.directory.onboard)
+            return f"Created {', '.join(created)}." if created else f"{self.habitat.work_dir} lacks nothing."
+
+        shared = {name: Command(*COMMANDS[name], run, name == "/reset") for name in COMMANDS if name != "/help"}
+        start, onboarding = Command("", "", run, True), Command("", "create the usual files that are missing", onboard)
+        return shared | {"/start": start, "/onboard": onboarding}
+
+    def _mention_schedules(self) -> None:
+        listing = read_schedules(self.habitat._host.directory)
+        for problem in listing.problems:
+            common.report(f"{problem}.")
+        if names := [each.name for each in listing.schedules.values() if not each.disabled]:
+            common.report(
+                f"The schedules ({', '.join(names)}) fire only while `umwelten worker` or `habitat serve` runs."
+            )
