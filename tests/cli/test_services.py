@@ -11,6 +11,8 @@ import yaml
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
+from umwelten.infra.programs import Program
+from tests.support.parts import download
 from tests.support.machine import ROOT
 from tests.support.postgresql import free_port
 from tests.support.waiting import until
@@ -128,3 +130,17 @@ def test_the_settings_for_a_real_cluster_are_those_of_the_embedded_server():
     offered = yaml.safe_load((ROOT / "temporal/dynamic-config.yaml").read_text())
 
     assert {key: json.dumps(values[0]["value"]) for key, values in offered.items()} == DYNAMIC_CONFIG
+
+
+def test_compose_accepts_the_cluster_which_needs_a_password_and_stays_on_loopback(machine):
+    with download("Compose"):
+        command = [Program("docker-compose", "docker-compose", 20).fetch(), "-f", ROOT / "temporal/compose.yaml"]
+    command += ["--env-file", "/dev/null", "config", "--format", "json"]
+
+    assert "set POSTGRES_PASSWORD" in machine.spawn(*command).finish(None).err
+    services = json.loads(machine.spawn(*command, env={"POSTGRES_PASSWORD": "secret"}).finish().out)["services"]
+    ports = {(port["host_ip"], port["published"]) for each in services.values() for port in each.get("ports", ())}
+    assert ports == {("127.0.0.1", "5432"), ("127.0.0.1", "7233"), ("127.0.0.1", "8233")}
+    [mounted] = services["temporal"]["volumes"]
+    assert mounted["source"] == str(ROOT / "temporal/dynamic-config.yaml")
+    assert mounted["target"] == services["temporal"]["environment"]["DYNAMIC_CONFIG_FILE_PATH"]

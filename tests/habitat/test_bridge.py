@@ -35,7 +35,7 @@ async def test_a_route_is_the_channels_then_its_parents_then_the_platforms_then_
 
     assert {channel: (await say(channel, "Hi"))[:-4] for channel in wanted} == wanted
     assert await say("discord:9", "Hi", parent="discord:1") == "ops: Hi"
-    assert {"discord-1", "telegram-1", "t"} < {each.name for each in (work / "sessions").iterdir()}
+    assert {"discord-1", "telegram-1", "t@"} < {each.name for each in (work / "sessions").iterdir()}
 
 
 async def test_names_appear_once_a_second_user_speaks(say):
@@ -92,3 +92,19 @@ async def test_a_broken_routing_file_is_named_and_not_overwritten(say, work):
         await say("discord:1", "Hi")
     assert "line 3" in await say("discord:1", "/switch ops", is_operator=True)
     assert (work / "routing.json").read_text().endswith("5}}")
+
+
+async def test_a_user_cannot_enter_an_operators_session_or_another_users_by_naming_it(say):
+    await say("web:plans", "Secret", is_operator=True)
+    await say("web:plans", "Mine", user_id="ada")
+
+    for channel in ("web:plans", "cli:plans", "web:plans@ada"):
+        assert "Secret" not in (heard := await say(channel, "Hi", user_id="eve")) and "Mine" not in heard
+    assert await say("web:plans", "Again", user_id="ada") == "main: Mine / Again"
+
+
+async def test_a_route_to_an_agent_that_is_gone_names_its_file(say, work):
+    put(work, {"routing.json": json.dumps({"channels": {"discord:1": "gone"}})})
+
+    with pytest.raises(ConfigError, match=r'no agent "gone".*discord:1 in routing\.json'):
+        await say("discord:1", "Hi")

@@ -106,3 +106,23 @@ async def test_a_script_that_fails_or_is_missing_says_so(drive, work, caplog):
 
     assert await drive("a") == "Error: a.sh failed, exit code 4: why"
     assert "b/TOOL.md line 3: script names b.sh" in caplog.text
+
+
+async def test_a_handler_that_never_finishes_loading_costs_only_that_tool(drive, work, monkeypatch, caplog):
+    monkeypatch.setenv("UMWELTEN_TOOL_LOAD_SECONDS", "0.2")
+    put(work / "tools/stuck", {"TOOL.md": HEADER, "handler.py": "import time\ntime.sleep(20)"})
+
+    assert "UTC" in str(await drive("current_time"))
+    assert "handler.py was still loading after 0.2 s" in caplog.text
+
+
+async def test_an_npm_that_fails_is_tried_once_for_all_tools(node, drive, work, tmp_path, monkeypatch, caplog):
+    npm = put(tmp_path, {"bin/npm": f"#!/bin/sh\necho x >> {tmp_path}/runs\necho no network >&2\nexit 1"}) / "bin/npm"
+    npm.chmod(0o755)
+    monkeypatch.setenv("PATH", str(npm.parent), prepend=":")
+    monkeypatch.setenv("UMWELTEN_CACHE", str(tmp_path / "cache"))
+    for name in ("one", "two"):
+        put(work / "tools" / name, {"TOOL.md": HEADER, "handler.ts": TYPESCRIPT})
+
+    assert "UTC" in str(await drive("current_time"))
+    assert (caplog.text.count("npm could not install: no network"), (tmp_path / "runs").read_text()) == (2, "x\n")

@@ -17,6 +17,8 @@ def answer(request):
         return "You keep bees."
     if "http://" in request.prompt:
         return request.results[0] if request.results else Call("markify", {"url": request.prompt.split()[-1]})
+    if "room's history" in request.prompt:
+        return request.results[0] if request.results else Call("room_history")
     for name, arguments in CALLS.items():
         if name in request.tools and not request.results:
             return Call(name, arguments)
