@@ -30,6 +30,7 @@ ACTIVITY_SLOTS = 1000
 # Few, so that in a burst the rest wait at the server, where their timeout has not begun.
 WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
+ABANDONED_SECONDS = 600
 
 WORKFLOWS = [Turn, Dialogue, Firing, Push]
 
@@ -97,6 +98,8 @@ class RunningWorker:
             async with asyncio.timeout(SHUTDOWN_SECONDS):
                 if self._worker:
                     await self._worker.shutdown()
+        if not self._running.done():  # nothing else refers to it now, and collecting it at exit prints tracebacks
+            asyncio.get_running_loop().call_later(ABANDONED_SECONDS, self._running.cancel)
 
     async def _run(self) -> None:
         while not self._stopping:

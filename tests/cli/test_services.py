@@ -11,12 +11,11 @@ import yaml
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
-from umwelten.infra.programs import Program
-from tests.support.parts import download
 from tests.support.machine import ROOT
+from tests.support.parts import download
 from tests.support.postgresql import free_port
 from tests.support.waiting import until
-from umwelten.infra.programs import TEMPORAL
+from umwelten.infra.programs import TEMPORAL, Program
 from umwelten.infra.temporal_server import DYNAMIC_CONFIG
 
 

@@ -40,7 +40,7 @@ def in_the_tool(machine):
 
     def start(**options):
         process = machine.start("habitat", "--session", "s", "Go.", **options)
-        until((machine.home / "effects").exists, "the tool to start")
+        until(lambda: (machine.home / "effects").exists() and runs(machine), "the tool to start")
         return process
 
     return start
@@ -174,7 +174,7 @@ def test_sigterm_lets_a_worker_finish_its_running_tool_and_leaves_the_rest_to_th
     process.crash()
     (machine.home / "crashed").touch()
     worker = machine.start("worker", env={"UMWELTEN_GRACE_SECONDS": "60"})
-    until((machine.home / "effects").exists)
+    until(lambda: (machine.home / "effects").exists() and runs(machine))
 
     worker.terminate()
     until(lambda: "Waiting up to" in worker.err)
