@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ipaddress
 import socket
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 
 import uvicorn
@@ -14,6 +15,8 @@ from umwelten.infra.heap import trim_when_idle
 
 # Longer than the idle time of common load balancers, which would otherwise reuse a connection as it closes.
 KEEP_ALIVE_SECONDS = 75
+# A thread that has read a file or a row waits up to this long for the interpreter. Python's 5 ms adds up.
+SWITCH_SECONDS = 0.001
 
 
 class _Server(uvicorn.Server):
@@ -51,6 +54,7 @@ async def run_app(app: ASGIApp, listener: socket.socket, until: Callable[[], Awa
     timeouts = {"timeout_keep_alive": KEEP_ALIVE_SECONDS, "timeout_graceful_shutdown": 3}
     server = _Server(uvicorn.Config(app, http="httptools", ws="none", lifespan="on", **options, **timeouts))  # type: ignore[arg-type]
     serving = asyncio.create_task(server.serve([listener]))
+    sys.setswitchinterval(SWITCH_SECONDS)
     trimming = asyncio.create_task(trim_when_idle())
     try:
         while not (server.started or serving.done()):

@@ -73,6 +73,24 @@ async def test_a_stream_gives_each_event_in_order_and_text_before_the_reply_is_w
     assert stored_at_first_word == 3
 
 
+async def test_a_follower_that_comes_in_the_middle_keeps_up_with_the_text():
+    words = [f"w{number}" for number in range(3000)]
+    task = await Interaction(ScriptedModel([Reply(" ".join(words), seconds_per_chunk=0.005)])).send("Go.")
+
+    async def hear(count):
+        text = ""
+        async for event in task.events():
+            if len((text := text + getattr(event, "text", "")).split()) > count:
+                return text.split()[:-1]
+
+    heard = []
+    for _ in range(5):
+        heard = await hear(len(heard) + 30)
+
+    assert (heard, (await task.describe()).state) == (words[: len(heard)], "working")
+    await task.cancel()
+
+
 async def test_a_follower_that_comes_late_or_resumes_from_a_cursor_misses_nothing():
     words = " ".join(map(str, range(40)))
     task = await Interaction(ScriptedModel([Reply(words, seconds_per_chunk=0.01)])).send("Count.")

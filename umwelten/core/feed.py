@@ -11,7 +11,7 @@ from umwelten.core.events import Delta
 # Passing on a piece of text costs the same whatever its length. So where many Tasks are followed at once, each
 # follower pauses between pieces, and gets what came meanwhile as one.
 FOLLOWED_WITHOUT_A_PAUSE = 20
-PAUSE_SECONDS_A_TASK = 0.002
+PAUSE_SECONDS_A_TASK = 0.003
 LONGEST_PAUSE_SECONDS = 0.25
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -87,20 +88,24 @@ class TaskHandle:
         """The Task's events from a cursor on. The last is an AnswerEvent, or else this raises like `result`."""
         seen = _Seen(after)
         with self._host.feed.subscribe(self.id) as news:
-            delta: Delta | None = None
-            is_open = True
+            live: deque[Delta] = deque()
+            is_open = must_look = True
             while is_open:
-                if delta is None or seen.begins_attempt(delta):
+                if must_look:
                     # In this order, an ended Task means that the events read after it are all there are.
                     is_open, stored = await self._read(
                         lambda tx: (self._is_open(tx), event_log.after(tx, self.id, seen.cursor))
                     )
                     for event in filter(None, map(seen.new_part_of, stored)):
                         yield event
-                if is_open and delta and (live := seen.new_part_of(delta)):
-                    yield live
-                if is_open:
-                    delta = await self._next(news)
+                while is_open and live and not seen.has_gap_before(live[0]):
+                    if fresh := seen.new_part_of(live.popleft()):
+                        yield fresh
+                if is_open and (delta := await self._next(news)):
+                    live.append(delta)
+                    must_look = seen.begins_attempt(delta) or seen.has_gap_before(live[0])
+                else:
+                    must_look = True
         yield AnswerEvent(cursor=seen.cursor, response=await self.result())
 
     async def steer(self, message: str) -> bool:
@@ -223,6 +228,11 @@ class _Seen:
 
     def begins_attempt(self, delta: Delta) -> bool:
         return (delta.step, delta.attempt) > self._attempt
+
+    def has_gap_before(self, delta: Delta) -> bool:
+        """Whoever comes in the middle of a text gets its beginning from the store, which is a little behind."""
+        known = 0 if self.begins_attempt(delta) else self._length.get(delta.kind, 0)
+        return (delta.step, delta.attempt) >= self._attempt and delta.offset > known
 
     def new_part_of(self, event: Event) -> Event | None:
         is_stored = event.cursor > 0

@@ -90,7 +90,8 @@ class ChannelBridge:
         """
         if (reply := await self.command(caller, text)) is not None:
             return reply
-        chat = await self.conversation(caller)
+        chat = await self._conversation(caller)
+        chat._is_for_one_message = True
         files = await in_thread(lambda: list(map(attachment, attachments))) if attachments else []
         if prepare:
             await in_thread(lambda: prepare(chat))

@@ -53,6 +53,8 @@ class Conversation(Interaction):
         self._find_route, self._route = route, Route()
         self._speaker: str | None = None
         """The name that marks this user's messages once others have spoken in the session."""
+        self._is_for_one_message = False
+        """Then the look at the folder with which it was made is recent enough."""
         self._loaded = Stimulus()
         self._config = HabitatConfig()
         self._name = habitat.name
@@ -90,7 +92,8 @@ class Conversation(Interaction):
         if route.runtime:
             find_runtime(host.offering().runtimes, route.runtime)
         if self.model == UNSETTLED and (needs_model or not (route.runtime or self._channel in ("schedule", LONE_CALL))):
-            host.stimulus(agent)  # a broken file is reported before any download
+            if self._habitat._settled is None:
+                host.stimulus(agent)  # a broken file is reported before any download
             self.model = self._habitat._model_now()
         return host.stimulus(agent, is_operator=self._is_operator, small=_is_small(self.model))
 
@@ -149,7 +152,8 @@ class Conversation(Interaction):
         return self._habitat._host
 
     async def _callers_tools(self) -> Collection[str]:
-        await self.refresh()
+        if not self._is_for_one_message:
+            await self.refresh()
         return [name for name, tool in self.stimulus.tools.items() if tool is not self._loaded.tools.get(name)]
 
     def _habitat_name(self) -> str | None:
