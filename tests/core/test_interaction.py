@@ -81,7 +81,8 @@ async def test_a_follower_that_comes_in_the_middle_keeps_up_with_the_text():
         text = ""
         async for event in task.events():
             if len((text := text + getattr(event, "text", "")).split()) > count:
-                return text.split()[:-1]
+                break
+        return text.split()[:-1]
 
     heard = []
     for _ in range(5):
