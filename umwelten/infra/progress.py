@@ -3,14 +3,14 @@
 import logging
 from typing import Self
 
-from rich import progress
-from rich.console import Console
-
 log = logging.getLogger(__name__)
 
 
 class Progress:
     def __init__(self, name: str) -> None:
+        from rich import progress  # every process imports this module, and few download
+        from rich.console import Console
+
         console = Console(stderr=True)
         columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
         self._name = name
