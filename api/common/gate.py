@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from umwelten.api.common.bodies import read_body, sound_json
 from umwelten.api.common.identity import User
 from umwelten.api.common.places import Places
-from umwelten.api.common.refusals import Refusal, as_refusal
+from umwelten.api.common.refusals import Refusal, refusal_for
 from umwelten.infra.errors import UmweltenError, one_line
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,9 @@ class Policy(Protocol):
 
     async def admit(self, request: Request) -> User | None:
         """None on a public route. Raises the Refusal of a caller who is not known."""
+
+    def is_for_any_page(self, request: Request) -> bool:
+        """Whether it asks for a published file, which a sandboxed page may need too."""
 
     def is_json_rpc(self, path: str) -> bool: ...
 
@@ -62,7 +65,7 @@ class Gate:
         try:
             passed = await self._check(request, receive, added)
         except UmweltenError as error:
-            passed = as_refusal(error).response(scope["path"])
+            passed = refusal_for(request, error)
         except ClientDisconnect:
             return None
         if isinstance(passed, Response):
@@ -77,7 +80,9 @@ class Gate:
     async def _check(self, request: Request, receive: Receive, added: dict[str, str]) -> bytes | Response:
         headers, state, path = request.headers, request.state, request.scope["path"]
         state.origin = self._places.public_origin(headers)
-        if foreign := self._places.foreign_origin(headers, state.origin, is_open=self._policy.is_open):
+        if self._policy.is_for_any_page(request):
+            added["access-control-allow-origin"] = "*"
+        elif foreign := self._places.foreign_origin(headers, state.origin, is_open=self._policy.is_open):
             added |= {
                 "access-control-allow-origin": foreign,
                 "access-control-expose-headers": _EXPOSED,

@@ -54,9 +54,18 @@ def as_refusal(error: Exception) -> Refusal:
     return Refusal(400, str(error))
 
 
+def refusal_for(request: Request, error: Exception) -> JSONResponse:
+    """A fault of the server's names its files or its database, which is not for strangers."""
+    refusal = as_refusal(error)
+    if isinstance(error, ConfigError | ServiceError) and getattr(request.state, "user", None) is None:
+        log.warning("%s", error)
+        refusal = Refusal(503, "The server cannot answer now; its log has the cause")
+    return refusal.response(request.scope["path"])
+
+
 def explain_errors(app: FastAPI) -> None:
     async def explain(request: Request, error: Exception) -> JSONResponse:
-        return as_refusal(error).response(request.scope["path"])
+        return refusal_for(request, error)
 
     for kind in (UmweltenError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, explain)

@@ -90,7 +90,8 @@ async def _go_on(visit: Visit, message: a2a.Message, hook: Webhook | None) -> Se
         if word is None and waiting and all(each.connect for each in waiting):
             word = True  # the call finds out for itself whether the account is there now
         if verdict := given or (Verdict(word) if waiting and word is not None else None):
-            deciding.apply(tx, task.id, verdict, visit.user.id)
+            if not deciding.apply(tx, task.id, verdict, visit.user.id) and waiting:
+                raise InputError(f"None of those ids is waiting; these are: {', '.join(each.id for each in waiting)}")
         elif not turns.steer(tx, task.id, checked_text(text)):
             raise UnsupportedOperationError(f"Task {task.id} takes no further message")
         return cursor

@@ -11,13 +11,14 @@ from umwelten.api.common.refusals import Refusal
 from umwelten.api.common.streaming import Events
 from umwelten.api.habitat.chat_stream import HEADERS, task_frames, text_frames
 from umwelten.api.habitat.deciding import Verdict, decide
-from umwelten.api.habitat.door import Letter, Visit, digest
+from umwelten.api.habitat.door import Letter, Visit, caller_for, digest
 from umwelten.api.habitat.uploads import check_count, upload
 from umwelten.core.events import ApprovalEvent
 from umwelten.core.handle import TaskHandle
 from umwelten.core.store import event_log, visibility
 from umwelten.core.store.tables import TaskRow
 from umwelten.habitat.threads import checked_context
+from umwelten.infra.threads import in_thread
 
 router = APIRouter(tags=["Chat"])
 
@@ -60,6 +61,8 @@ class ChatRequest(BaseModel):
     messages: list[ChatMessage] = []
     message: ChatMessage | None = None
     trigger: str | None = None
+    messageId: str | None = None
+    """That of the last message, if it has been edited."""
 
 
 @router.post("/api/chat", response_class=Response, responses=_STREAM)
@@ -76,8 +79,10 @@ async def chat(body: ChatRequest, visit: Visit) -> Response:
         raise Refusal(400, "There is no user message with text or a file")
     check_count(len(files))
     attached = [await upload(visit.door, each.filename, each.mediaType, str(each.url)) for each in files]
-    is_named = last.id and body.trigger != "regenerate-message"
-    message_id = digest("web", thread, last.id, len(messages), text) if is_named else None
+    place = digest("web", thread, last.id)
+    if is_again := last.id and (body.trigger == "regenerate-message" or body.messageId == last.id):
+        await _take_back(visit, thread, place)
+    message_id = last.id and f"{place}-{uuid.uuid4() if is_again else digest(len(messages), text)}"
     sent = await visit.door.send(visit.user, Letter("web", thread, text, attached, message_id, visit.run_id))
     if isinstance(sent, str):
         return Events(text_frames(sent), HEADERS)
@@ -97,6 +102,16 @@ async def _latest(visit: Visit, thread: str) -> list[TaskRow]:
     wanted = visibility.TaskQuery(context_id=checked_context(thread))
     rows, _ = await visit.door.database.read(visibility.find_tasks, visit.user.viewer, wanted, _LOOKED_AT)
     return sorted((row for row in rows if row.user_id == visit.user.id), key=lambda row: row.created_at, reverse=True)
+
+
+async def _take_back(visit: Visit, thread: str, place: str) -> None:
+    """A message is regenerated or edited: the client has dropped it and all after it, and so does the session."""
+    door, latest = visit.door, await _latest(visit, thread)
+    if sent := next((each for each in latest if (each.spec.message_id or "").startswith(place)), None):
+        for task in latest[: latest.index(sent) + 1]:
+            if task.ended_at is None:
+                await door.cancel(TaskHandle(door.host, task.id))
+        await in_thread(lambda: door.bridge._rewind(caller_for(visit.user, "web", thread), sent.id))
 
 
 async def _go_on(visit: Visit, thread: str, responses: list[ApprovalResponse]) -> Response:

@@ -24,6 +24,7 @@ router = APIRouter(tags=["Operations"])
 READY_SECONDS = 5
 
 
+@router.head("/health", include_in_schema=False)
 @router.get("/health")
 def health(door: TheDoor) -> dict[str, Any]:
     """The process is alive. A broken file does not change that, since a restart would not mend it."""
@@ -33,6 +34,7 @@ def health(door: TheDoor) -> dict[str, Any]:
     return found | {"model": model_name(door)}
 
 
+@router.head("/ready", include_in_schema=False)
 @router.get("/ready")
 async def ready(door: TheDoor) -> dict[str, str]:
     """503 unless the store and Temporal answer and the process is not stopping."""

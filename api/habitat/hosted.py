@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 from pydantic import TypeAdapter
-from starlette.responses import FileResponse
+from starlette.responses import FileResponse, RedirectResponse
 
 from umwelten.api.common.refusals import not_found
 from umwelten.api.habitat import mcp_route
@@ -50,6 +50,12 @@ def hosted_agent(door: Door, agent_id: str) -> Hosted:
         if is_meant and (path := project_of(door.directory, agent) / MANIFEST).is_file():
             return Hosted(path.parent, read_json_as(path, _MANIFEST))
     raise not_found("hosted agent", agent_id)
+
+
+@router.get("", include_in_schema=False)
+def to_the_page(agent_id: str, request: Request, door: TheDoor) -> Response:
+    hosted_agent(door, agent_id)
+    return RedirectResponse(f"{request.state.origin}/agents/{quote(agent_id)}/")
 
 
 @router.get("/manifest.json")

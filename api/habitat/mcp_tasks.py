@@ -1,5 +1,6 @@
 """A Task as MCP shows it: a tool's result, a question for the user, or a task of the Tasks extension."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -68,7 +69,7 @@ def result_of(call: Call, task: Task) -> Json:
     origin = call.visit.origin
     shown = [{"uri": each.uri, "mimeType": each.media_type, "text": each.text} for each in task.artifacts if each.uri]
     content: list[Json] = [{"type": "resource", "resource": each} for each in shown]
-    content.append({"type": "text", "text": _text(task, origin)})
+    content.append({"type": "text", "text": _text(call, task)})
     content += [
         {"type": "resource_link", "uri": url_of(each.file, origin), "name": each.name, "mimeType": each.media_type}
         for each in task.artifacts
@@ -79,10 +80,13 @@ def result_of(call: Call, task: Task) -> Json:
     return {"resultType": "complete", "content": content, "isError": is_error, "_meta": about}
 
 
-def _text(task: Task, origin: str) -> str:
+def _text(call: Call, task: Task) -> str:
+    origin = call.visit.origin
     if task.approvals:
         asked = "\n".join(question(each, origin) for each in task.approvals)
-        ways = f"`umwelten tasks approve {task.id}` or a POST to {origin}/api/tasks/{task.id}/approve"
+        ways = f"a POST to {origin}/api/tasks/{task.id}/approve"
+        if call.visit.user.is_operator:
+            ways += f" or `umwelten tasks approve {task.id} -w {shlex.quote(str(call.visit.door.directory.root))}`"
         how = "" if all(each.connect for each in task.approvals) else f" They approve with {ways}."
         return f"This waits for the user: {asked}\n{how.strip()} Then wait_for_task with {task.id} gives the result."
     if task.state in OPEN_STATES:

@@ -95,7 +95,8 @@ async def _tools(call: Call) -> dict[str, AnyTool]:
 
 
 async def _turn(call: Call, message: str, context_id: str, message_id: str) -> TaskHandle | str:
-    context_id = f"{call.agent or ''}{':' * bool(call.agent)}{context_id or uuid.uuid4()}"
+    prefix = f"{call.agent}:" if call.agent else ""
+    context_id = prefix + (context_id.removeprefix(prefix) or str(uuid.uuid4()))
     letter = Letter("mcp", context_id, message, (), message_id or None, call.visit.run_id, agent=call.agent)
     return await call.visit.door.send(call.visit.user, letter)
 

@@ -16,12 +16,16 @@ from umwelten.api.habitat.health import Metrics
 _PUBLIC = re.compile(
     r"/|/health|/ready|/openapi\.json|/api/(status|manifest)|/\.well-known/.*|/oauth/[\w-]+|/connect/[^/]+/callback"
 )
-_HOSTED_FILE = re.compile(r"/agents/[^/]+/(?!mcp/?$).*")
+_HOSTED_FILE = re.compile(r"/agents/[^/]+(/(?!mcp/?$).*)?")
 _PROBES = ("/health", "/ready", "/metrics", "/api/activity")
 
 
 def is_public(method: str, path: str) -> bool:
-    return bool(_PUBLIC.fullmatch(path) or (method == "GET" and _HOSTED_FILE.fullmatch(path)))
+    return bool(_PUBLIC.fullmatch(path)) or _is_hosted_file(method, path)
+
+
+def _is_hosted_file(method: str, path: str) -> bool:
+    return method == "GET" and bool(_HOSTED_FILE.fullmatch(path))
 
 
 class HabitatPolicy:
@@ -52,6 +56,9 @@ class HabitatPolicy:
         if path not in _PROBES:
             door.last_request_at = time.time()
         return user
+
+    def is_for_any_page(self, request: Request) -> bool:
+        return _is_hosted_file(request.method, request.scope["path"])
 
     def is_json_rpc(self, path: str) -> bool:
         return path == "/a2a" or bool(RESOURCE.match(path))

@@ -114,6 +114,8 @@ def test_an_approval_is_input_required_and_a_repeated_yes_does_not_approve_the_n
     assert (events[-1]["status"]["state"], events[-1]["final"]) == ("input-required", True)
     assert [each["arguments"]["target"] for each in asked] == [first, second]
 
+    unknown = message([{"kind": "data", "data": {"approve": True, "ids": ["other"]}}], taskId=task_id)
+    assert asked[0]["id"] in ada.reply("message/send", message=unknown)["error"]["message"]
     yes = message([{"kind": "data", "data": {"approve": True, "ids": [asked[0]["id"]]}}], taskId=task_id)
     assert [*ada.events("message/stream", message=yes)][-1]["status"]["state"] == "input-required"
     until(lambda: deployments(first))

@@ -128,6 +128,7 @@ def test_an_open_server_stays_on_loopback_until_the_first_token_and_a_new_key_vo
 
     (machine.work / "config.json").write_text("{")
     broken = boss.post("/api/chat", json={"messages": [{"role": "user", "content": "hi"}]})
+    assert "its log has the cause" in server.stranger.get("/.well-known/agent-card.json").text
     assert (broken.status_code, "config.json line 1" in broken.text, boss.get("/health").status_code) == (
         503,
         True,

@@ -80,7 +80,7 @@ async def test_any_other_client_is_told_how_a_person_approves_and_then_fetches_t
         parked = await client.call_tool("deploy", {"target": (target := name())})
         task_id = parked.meta["umwelten/taskId"]
         assert (parked.is_error, deployments(target)) == (True, 0)
-        assert f"umwelten tasks approve {task_id}" in parked.content[0].text
+        assert f"/api/tasks/{task_id}/approve" in parked.content[0].text
 
         ada.post(f"/api/tasks/{task_id}/approve").raise_for_status()
         result = await client.call_tool("wait_for_task", {"taskId": task_id})

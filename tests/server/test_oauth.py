@@ -143,6 +143,18 @@ async def test_a_hosted_agent_has_its_page_and_signs_people_in_at_its_provider(s
     assert served.operator.get(f"/api/tasks/{result.meta['umwelten/taskId']}").json()["user_id"] == "fitness:77"
     assert browser.get(manifest["uiUrl"]).text == "<h1>Coach</h1>"
     assert browser.get("/agents/coach/..%2FREADME.md").status_code == 404
+    sandboxed = browser.get("/agents/coach", headers={"origin": "null"}, follow_redirects=True)
+    assert (sandboxed.text, sandboxed.headers["access-control-allow-origin"]) == ("<h1>Coach</h1>", "*")
+    assert served.operator.post("/agents/coach/mcp", json={}, headers={"origin": "null"}).status_code == 403
+
+
+def test_a_hosted_agent_continues_the_context_that_it_names(ada):
+    def ask(**arguments):
+        return ada.mcp("tools/call", path="/agents/coach/mcp", name="ask", arguments=arguments)
+
+    context = ask(message="SAY stretch")["_meta"]["umwelten/contextId"]
+
+    assert "stretch" in ask(message="RECALL", contextId=context)["content"][0]["text"]
 
 
 def test_a_call_that_needs_an_account_is_auth_required_until_its_user_connects(served, ada):

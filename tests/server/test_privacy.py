@@ -19,7 +19,7 @@ PUBLIC = {
     *("/.well-known/agent.json", "/.well-known/agent-card.json", "/.well-known/oauth-authorization-server"),
     *("/.well-known/oauth-protected-resource", "/.well-known/oauth-protected-resource/{path}"),
     *(f"/oauth/{each}" for each in ("register", "authorize", "token", "revoke", "consent", "upstream-callback")),
-    *("/agents/{agent_id}/manifest.json", "/agents/{agent_id}/{path}"),
+    *("/agents/{agent_id}", "/agents/{agent_id}/manifest.json", "/agents/{agent_id}/{path}"),
 }
 
 
@@ -173,6 +173,17 @@ def test_a_shared_context_has_everybody_in_it_by_name(served):
 
     assert heard == [["user", "SAY tea"], ["assistant", "tea"], ["user", "[Bob]: RECALL"]]
     assert bob.reply("tasks/get", id=first["id"])["error"]["code"] == -32001
+
+
+def test_a_task_behind_anothers_approval_says_so_and_goes_on_after_it(served, ada):
+    room, bob = f"room-{name()}", served.user()
+    parked = ada.say(calls(["deploy", {"target": name()}]), contextId=room)
+
+    behind = bob.begin("SAY next", contextId=room)
+
+    assert "its sender's approval" in bob.rpc("tasks/get", id=behind)["metadata"]["umwelten.waitingFor"]
+    ada.say("no", taskId=parked["id"])
+    assert answer_of(bob.task_in(behind, "completed")) == "next"
 
 
 def test_a_session_from_before_the_store_goes_on_for_its_user_alone(served, ada):

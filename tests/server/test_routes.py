@@ -25,6 +25,7 @@ def test_health_and_the_card_say_where_and_what_the_habitat_is(served):
     assert card["capabilities"]["extensions"][0]["params"] == {"url": "https://shop.example/connect"}
     assert card["requiredCredentials"] == [{"name": "SHOP_KEY", "required": False, "configured": False}]
     assert served.stranger.get("/ready").json() == {"status": "ready"}
+    assert served.stranger.head("/health").status_code == 200
 
 
 def test_only_our_own_names_and_allowed_pages_get_in(served):
@@ -116,6 +117,22 @@ def test_a_chat_stream_has_the_chunks_that_its_clients_know(ada):
     ]
     assert (first.headers["x-vercel-ai-ui-message-stream"], first.text.endswith("data: [DONE]\n\n")) == ("v1", True)
     assert len({each.headers["x-task-id"] for each in (first, again, resumed)}) == 1
+
+
+def test_regenerating_or_editing_drops_what_the_client_has_dropped(ada):
+    def send(message_id, text, **fields):
+        body = {"id": "again", "message": {"id": message_id, "role": "user", "content": text}, **fields}
+        return "".join(each.get("delta", "") for each in data_of(ada.post("/api/chat", json=body).text.splitlines()))
+
+    for word in ("one", "two", "three"):
+        send(word, f"SAY {word}")
+    assert send("three", "SAY three", trigger="regenerate-message") == "three"
+    assert len(ada.get("/api/contexts/again").json()["messages"]) == 6
+
+    heard = json.loads(send("two", "RECALL", trigger="submit-message", messageId="two"))
+
+    assert heard == [["user", "SAY one"], ["assistant", "one"], ["user", "RECALL"]]
+    assert json.loads(send("one", "RECALL", messageId="one")) == [["user", "RECALL"]]
 
 
 def test_sessions_are_read_digested_and_asked_about(served, ada):

@@ -9,7 +9,7 @@ from pathlib import Path
 from umwelten.core.attachments import File, attachment
 from umwelten.core.handle import TaskHandle
 from umwelten.core.interaction import Interaction, TurnOptions
-from umwelten.core.store import history
+from umwelten.core.store import history, sessions
 from umwelten.core.task import checked_id
 from umwelten.habitat import routing
 from umwelten.habitat.agents.roster import MAIN
@@ -167,12 +167,28 @@ class ChannelBridge:
             return self._terminal_sessions.get(caller.channel, self._first_session(caller))
         return str(read_json_object(self._pointer(caller)).get("sessionId") or self._first_session(caller))
 
+    def _rewind(self, caller: Caller, task_id: str) -> None:
+        """Go on in a copy of the session from before that Task's message, unless others have spoken in it."""
+        session_id, copy_id = self._session_of(caller), self._next_session(caller)
+        with self._habitat._host.database.transaction("write") as tx:
+            at = history.beginning_of(tx, session_id, task_id)
+            if at is None or sessions.users_of(tx, session_id) - {caller.user_id}:
+                return
+            sessions.fork(tx, session_id, copy_id, caller.platform, at)
+        self._point_at(caller, copy_id)
+
     def _reset(self, caller: Caller) -> None:
         if caller.platform == TERMINAL:
             self._terminal_sessions[caller.channel] = new_session_id(TERMINAL)
-            return
+        else:
+            self._point_at(caller, self._next_session(caller))
+
+    def _next_session(self, caller: Caller) -> str:
+        return f"{self._first_session(caller)[:180]}-{time.time_ns() // 10**6}"
+
+    def _point_at(self, caller: Caller, session_id: str) -> None:
         with editing_json(self._pointer(caller)) as pointer:
-            pointer["sessionId"] = f"{self._first_session(caller)[:180]}-{time.time_ns() // 10**6}"
+            pointer["sessionId"] = session_id
 
     def _pointer(self, caller: Caller) -> Path:
         return self._directory.sessions / file_name_for(self._first_session(caller)) / "current.json"

@@ -1,5 +1,6 @@
 """Taking a session that exists only as transcripts into the store. Nothing in its files is lost."""
 
+import contextlib
 import json
 import logging
 import time
@@ -18,6 +19,7 @@ from umwelten.habitat.transcripts import IMPORTED, copy_session
 from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import decode_text, file_name_for, write_atomically
+from umwelten.infra.json_files import read_json_object
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,9 @@ def import_session(database: Database, folder_of_sessions: Path, session_id: str
     with database.transaction("read") as tx:
         if SESSIONS.find(tx, session_id):
             return
+    with contextlib.suppress(ConfigError):
+        began_in = read_json_object(folder / "meta.json").get("type")
+        channel = began_in if isinstance(began_in, str) and began_in.isprintable() and began_in else channel
     rows: list[dict[str, Any]] = []
     live = folder / "transcript.jsonl"
     try:

@@ -45,7 +45,7 @@ def list_sessions(
             found.append({"sessionId": session_id, **facts})
     stored = {file_name_for(row[0]) for row in rows}
     for file in folder.glob("*/transcript.jsonl") if viewer.is_operator else ():
-        if file.parent.name not in stored:
+        if file.parent.name not in stored and file.stat().st_size:
             meta = {}
             with contextlib.suppress(ConfigError):
                 meta = read_json_object(file.with_name("meta.json"))

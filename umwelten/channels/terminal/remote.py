@@ -42,7 +42,7 @@ class RemoteChat:
         try:
             return self._conclude(working.result())
         except ServiceError as error:
-            later = f" --task {self._task_id} follows its Task later." if self._task_id else ""
+            later = f" --task {self._task_id} follows its Task later." if text and self._task_id else ""
             self._report(f"{error}.{later}")
             self._task_id = None
             return False

@@ -53,6 +53,12 @@ def position_of(tx: Connection, session_id: str, message_id: str) -> int | None:
     return tx.execute(found, {"session": session_id}).scalar()
 
 
+def beginning_of(tx: Connection, session_id: str, task_id: str) -> int | None:
+    """Where a Task's first message is in a session, which may be a fork of the Task's own."""
+    first = MESSAGES.query(tx, _OF_TASK.limit(1), task=task_id)
+    return position_of(tx, session_id, first[0].id) if first else None
+
+
 def of_task(tx: Connection, task_id: str) -> list[Message]:
     return [row.message for row in MESSAGES.query(tx, _OF_TASK, task=task_id)]
 

@@ -160,4 +160,6 @@ def _waiting_for(tx: Connection, task: TaskRow) -> str | None:
     if children := [str(step.child_task_id) for step in steps.unfinished(tx, task.id) if step.state == "delegated"]:
         return f"its sub-agent's Task {children[0]}" + (f" and {len(children) - 1} more" if children[1:] else "")
     ahead = tasks.ahead_of(tx, task)
+    if ahead and TASKS.get(tx, ahead[0]).state == "input-required":
+        return f"Task {ahead[0]}, which is ahead of it in the session and waits for its sender's approval"
     return f"Task {ahead[0]}, which is ahead of it in the session" if ahead else None
