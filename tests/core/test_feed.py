@@ -37,3 +37,12 @@ async def test_a_follower_is_woken_for_all_that_another_thread_says():
                 turn.release()
 
     assert heard == "x" * 3000
+
+
+async def test_a_wake_up_that_comes_after_its_news_was_taken_does_not_end_the_next_wait():
+    feed, loop = Feed(), asyncio.get_running_loop()
+    with feed.subscribe("t") as news:
+        loop.call_soon(news._woken.set)
+        loop.call_later(0.05, feed.publish, "t", text(0, "a"))
+
+        assert await news.next(60) == text(0, "a")

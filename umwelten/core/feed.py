@@ -52,12 +52,13 @@ class Subscription:
         return self._with_what_follows(delta)
 
     async def _wait(self, timeout: float) -> None:
-        self._woken.clear()
-        self._is_waiting = True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                if not self._news:  # asked again, since `put` wakes only a follower that was waiting already
-                    await self._woken.wait()
+                while not self._news:  # a wake-up from another thread may be for news that was taken already
+                    self._woken.clear()
+                    self._is_waiting = True
+                    if not self._news:  # asked again, since `put` wakes only a follower that was waiting already
+                        await self._woken.wait()
         self._is_waiting = False
 
     def _with_what_follows(self, first: Delta) -> Delta:
