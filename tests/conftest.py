@@ -1,12 +1,13 @@
 """Every test runs in a scratch home, without the user's keys, endpoints or history."""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.support import parts
+from tests.support import forking, parts
 from tests.support.machine import Machine
 from tests.support.postgresql import running_postgresql
 from umwelten.core import host as hosts
@@ -37,6 +38,10 @@ KEPT = (
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="add the long runs and the 1.7B model")
     parser.addoption("--record", metavar="RELEASE", help="keep the replay tests' histories under this name")
+
+
+def pytest_configure(config):
+    forking.is_wanted = sys.platform == "linux" and not config.getoption("--full")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -9,6 +9,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+from tests.support import forking
 from tests.support.waiting import until
 from umwelten.infra.files import lock_file
 from umwelten.infra.services import recorded_process, stop_recorded
@@ -18,14 +19,20 @@ ROOT = Path(__file__).parent.parent.parent
 UMWELTEN = str(Path(sys.executable).with_name("umwelten"))
 
 
-class Process(subprocess.Popen):
-    """Its output goes to files, so that it can be read while the process runs."""
+class Process:
+    """Its output goes to files, so that it can be read while the process runs. The rest is as in `subprocess.Popen`."""
 
-    def __init__(self, command, folder, **options):
+    def __init__(self, command, folder, env, cwd, stdin):
         folder.mkdir(parents=True)
         self._folder = folder
         with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
-            super().__init__(command, stdout=out, stderr=err, **options)
+            if command[0] == UMWELTEN and stdin == subprocess.DEVNULL and forking.can_stand_for(env):
+                self._started = forking.Fork(command, folder, env, cwd)
+            else:
+                self._started = subprocess.Popen(command, stdin=stdin, stdout=out, stderr=err, env=env, cwd=cwd)
+
+    def __getattr__(self, name):
+        return getattr(self._started, name)
 
     @property
     def out(self):
