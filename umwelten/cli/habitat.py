@@ -17,6 +17,11 @@ from umwelten.habitat.work_directory import WorkDirectory
 # A subcommand's module, and its line in the help.
 SUBCOMMANDS = {
     "serve": ("habitat_serve", "Serve it over A2A, MCP, chat and the OpenAI API."),
+    "web": ("habitat_serve", "Serve it on port 7421, for the Shell in a browser."),
+    "tui": ("habitat_tui", "Talk to it in a full-screen terminal."),
+    "telegram": ("habitat_bots", "Answer as a Telegram bot."),
+    "discord": ("habitat_bots", "Answer as a Discord bot."),
+    "pairing": ("habitat_pairing", "Say who may talk to the bots."),
     "chat": ("habitat_chat", "Talk to a Habitat, or any A2A agent, at a URL."),
     "local": ("habitat_local", "Talk to the sub-agent of the current folder, adding it on first use."),
     "here": ("habitat_local", "The same."),

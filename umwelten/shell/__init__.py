@@ -1,0 +1,1 @@
+"""The browser Shell: its files, and the list of Components that a page mounts."""
