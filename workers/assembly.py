@@ -15,12 +15,14 @@ from umwelten.activities.failures import FailureFilter
 from umwelten.activities.firing import FiringActivities
 from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
 from umwelten.activities.push import PushActivities
+from umwelten.activities.reply import ReplyActivities
 from umwelten.activities.turn import TurnActivities
 from umwelten.core.host import Host
 from umwelten.infra.errors import one_line
 from umwelten.workflows.dialogue import Dialogue
 from umwelten.workflows.firing import Firing
 from umwelten.workflows.push import Push
+from umwelten.workflows.reply import Reply
 from umwelten.workflows.turn import Turn
 
 log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 ABANDONED_SECONDS = 600
 
-WORKFLOWS = [Turn, Dialogue, Firing, Push]
+WORKFLOWS = [Turn, Dialogue, Firing, Push, Reply]
 
 
 def workflow_runner(*, reloading: bool = False) -> SandboxedWorkflowRunner:
@@ -60,6 +62,7 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
             dialogue.advance,
             FiringActivities(hosts).fire,
             PushActivities(hosts).push,
+            ReplyActivities(hosts).reply,
         ],
         workflow_runner=workflow_runner(),
         interceptors=[FailureFilter()],

@@ -7,6 +7,7 @@ import os
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
@@ -15,6 +16,7 @@ from umwelten.core.host import Host
 from umwelten.core.models.direct import close_connections
 from umwelten.core.store import tasks
 from umwelten.core.store.rows import JOBS
+from umwelten.core.store.tables import JobRow
 from umwelten.infra import temporal_client
 from umwelten.infra.database import DatabaseError
 from umwelten.infra.errors import ConfigError, ServiceError, UmweltenError, one_line
@@ -22,6 +24,7 @@ from umwelten.infra.settings import settings
 from umwelten.infra.temporal_client import RPC_TIMEOUT
 from umwelten.infra.threads import BackgroundLoop, in_thread
 from umwelten.workers.assembly import RunningWorker
+from umwelten.workers.kinds import PRIVATE
 from umwelten.workers.reconciler import LEFTOVER_SECONDS, Reconciler
 from umwelten.workers.schedules import keep_schedules
 from umwelten.workers.starting import start_workflow
@@ -39,7 +42,7 @@ class TemporalEngine:
     def __init__(self) -> None:
         self._pid = os.getpid()
         self._background = BackgroundLoop("umwelten-engine")
-        self._private_queue = f"umwelten-private-{secrets.token_hex(6)}"
+        self.private_queue = f"umwelten-private-{secrets.token_hex(6)}"
         self._shared_queues: dict[str, str] = {}
         self._hosts: dict[str, Host] = {}
         self._minding: dict[str, tuple[Reconciler, asyncio.Task[None]]] = {}
@@ -54,7 +57,7 @@ class TemporalEngine:
     def queue_for(self, host: Host) -> str:
         if os.getpid() != self._pid:
             raise ConfigError('A process forked after a turn cannot take turns; use the start method "spawn"')
-        return self._shared_queues.get(host.store.identity, self._private_queue)
+        return self._shared_queues.get(host.store.identity, self.private_queue)
 
     async def start(self, host: Host, job_id: str) -> None:
         await self._background.run(self._start(host, job_id))
@@ -80,7 +83,8 @@ class TemporalEngine:
         reconciler = await self._mind(host)
         reconciler.starting.add(job_id)
         try:
-            await start_workflow(await self._worker_for(host), host, job_id)
+            job = [await host.database.read(JOBS.get, job_id)] if host.is_served else []
+            await start_workflow(await self._worker_for(host, job), host, job_id)
         except RPCError as error:
             if error.status in _REFUSALS:
                 raise ServiceError(f"Temporal refused the turn: {one_line(error.message)}") from None
@@ -124,9 +128,10 @@ class TemporalEngine:
         return self._minding[identity][0]
 
     async def _pass(self, reconciler: Reconciler) -> None:
-        await reconciler.host.lease.hold()  # in case a release crossed with a new turn
+        host = reconciler.host
+        await host.lease.hold()  # in case a release crossed with a new turn
         if due := await reconciler.due():
-            await reconciler.run(await self._worker_for(reconciler.host), self.queue_for(reconciler.host), due)
+            await reconciler.run(await self._worker_for(host, due), lambda job: self._queue_of(host, job), due)
 
     async def _keep_reconciling(self, reconciler: Reconciler) -> None:
         host, interval = reconciler.host, settings().reconcile_seconds
@@ -151,12 +156,15 @@ class TemporalEngine:
                 log.exception("The reconciler broke, and will try again")
             await asyncio.sleep(interval)
 
-    async def _worker_for(self, host: Host) -> Client:
-        """The client, with a worker polling the host's queue unless that is left to other processes."""
+    def _queue_of(self, host: Host, job: JobRow) -> str:
+        return self.private_queue if job.workflow in PRIVATE else self.queue_for(host)
+
+    async def _worker_for(self, host: Host, jobs: Sequence[JobRow] = ()) -> Client:
+        """The client, with workers polling the host's queue and these jobs', unless that is left to other processes."""
         client = self._client or await self._connect()
-        queue = self.queue_for(host)
-        if host.runs_steps and queue not in self._workers:
-            self._workers[queue] = RunningWorker(client, queue, self._hosts, lambda: self._connect(afresh=True))
+        for queue in {self.queue_for(host), *(self._queue_of(host, job) for job in jobs)}:
+            if host.runs_steps and queue not in self._workers:
+                self._workers[queue] = RunningWorker(client, queue, self._hosts, lambda: self._connect(afresh=True))
         return client
 
     async def _connect(self, *, afresh: bool = False) -> Client:

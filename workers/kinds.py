@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 
 from umwelten.activities.contracts import DialogueInput, PushInput, TurnInput
 from umwelten.core.host import Host
-from umwelten.core.store import dialogues, history, tasks, turns, webhooks
-from umwelten.core.store.rows import DIALOGUES, JOBS, TASKS, WEBHOOKS
+from umwelten.core.store import dialogues, history, jobs, replies, tasks, turns, webhooks
+from umwelten.core.store.rows import DIALOGUES, JOBS, REPLIES, TASKS, WEBHOOKS
 from umwelten.core.task import OPEN_STATES, Envelope
 from umwelten.infra.errors import one_line
 from umwelten.infra.settings import settings
@@ -136,4 +136,27 @@ class _Pushes:
         """All that it needs is in the store."""
 
 
-KINDS: dict[str, Kind] = {tasks.WORKFLOW: _Turns(), dialogues.WORKFLOW: _Dialogues(), webhooks.WORKFLOW: _Pushes()}
+class _Replies(_Pushes):
+    request_cancel = staticmethod(jobs.close)
+
+    def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, PushInput]:
+        task = TASKS.get(tx, REPLIES.get(tx, job_id).task_id)
+        return tasks.envelope_of(task).model_copy(update={"parent_task_id": task.id}), PushInput(store, job_id)
+
+    def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
+        platform = REPLIES.get(tx, job_id).address.platform
+        return Standing(True, not JOBS.get(tx, job_id).is_held and host.sends_to(platform), is_parked=True)
+
+    def title(self, tx: Connection, job_id: str) -> str:
+        reply = REPLIES.get(tx, job_id)
+        return f"The reply of Task {reply.task_id} to {reply.channel}"
+
+
+KINDS: dict[str, Kind] = {
+    tasks.WORKFLOW: _Turns(),
+    dialogues.WORKFLOW: _Dialogues(),
+    webhooks.WORKFLOW: _Pushes(),
+    replies.WORKFLOW: _Replies(),
+}
+PRIVATE = (replies.WORKFLOW,)
+"""These run on their owner's private queue, since another worker may lack the bot's token or library."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from temporalio.client import Client, WorkflowExecutionStatus
@@ -67,13 +68,13 @@ class Reconciler:
                 due += [job.row] if standing.is_ours_to_adopt else []
         return due + sorted(routine, key=lambda job: self._next_check.get(job.id, 0))[:CHECKS_A_PASS]
 
-    async def run(self, client: Client, queue: str, due: list[JobRow]) -> None:
+    async def run(self, client: Client, queue_of: Callable[[JobRow], str], due: list[JobRow]) -> None:
         for job in due:
             if job.id not in self.starting:
                 self._next_check[job.id] = time.monotonic() + CHECK_SECONDS
                 try:
                     async with self._one_job:
-                        await self._reconcile(client, queue, job.id)
+                        await self._reconcile(client, queue_of(job), job.id)
                 except RPCError as error:
                     has_just_ended = error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message
                     if error.status == RPCStatusCode.INVALID_ARGUMENT:
@@ -137,7 +138,8 @@ class Reconciler:
         if adopted and standing.reminder != "cancel":
             await kind.take_over(host, job.id)
             title = await host.database.read(kind.title, job.id)
-            log.warning("%s was %s. Finishing it now.", title, "left unfinished" if job.nudges else "interrupted")
+            if job.queue != jobs.UNPLACED.queue:
+                log.warning("%s was %s. Finishing it now.", title, "left unfinished" if job.nudges else "interrupted")
         return adopted
 
     async def _forget_all_but(self, open_ids: set[str]) -> None:

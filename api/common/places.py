@@ -58,6 +58,11 @@ class Places:
             403, f"Pages at {one_line(origin, 80)} may not call; {self._prefix}_ALLOWED_ORIGINS can name them"
         )
 
+    def framers(self) -> list[str]:
+        """The pages that may show one of ours in a frame. Any other could trick a person into pressing its buttons."""
+        named = [each for each in self._origins if re.fullmatch(rf"https?://{_HOST.pattern}", each)]
+        return ["http://127.0.0.1:*", "http://localhost:*", "http://*.localhost:*", *named]
+
     def _is_ours(self, name: str) -> bool:
         try:
             return bool(ipaddress.ip_address(name))

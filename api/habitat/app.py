@@ -27,9 +27,12 @@ from umwelten.api.habitat import (
     mcp_route,
     oauth,
     openai_routes,
+    panels,
     sessions,
+    shell,
     summaries,
     tasks,
+    threads,
 )
 from umwelten.api.habitat.door import Door
 from umwelten.api.habitat.policy import HabitatPolicy, is_public
@@ -48,7 +51,7 @@ _FOR_MCP = (health, mcp_route, oauth, tasks, files, connect)
 _MODULES = {
     "probes": (health,),
     "mcp": _FOR_MCP,
-    "all": (*_FOR_MCP, a2a_route, chat, openai_routes, sessions, summaries, changes, hosted),
+    "all": (*_FOR_MCP, a2a_route, chat, openai_routes, sessions, summaries, changes, hosted, shell, threads, panels),
 }
 
 
@@ -71,10 +74,11 @@ def build_app(door: Door, surface: Surface = "all") -> ASGIApp:
     for module in _MODULES[surface]:
         app.include_router(module.router)
     if surface == "all":
-        app.get("/", include_in_schema=False)(summaries.manifest)
+        app.get("/", include_in_schema=False)(shell.front)
     explain_errors(app)
     _describe_authentication(app)
-    places = Places(door.directory.environ(), door.directory.env_prefix)
+    places = app.state.places = Places(door.directory.environ(), door.directory.env_prefix)
+    app.state.has_shell, app.state.watch_noted_at = surface == "all", 0.0
     return Gate(app, places, HabitatPolicy(door, app.state.metrics))
 
 
@@ -93,6 +97,8 @@ async def serve(
 
     async def work() -> None:
         say(f"Serving {habitat.name} at {url_of(listener)} (auth: {door.keeper.mode}). Ctrl-C stops.")
+        if surface == "all":
+            say(f"Open {url_of(listener)}/shell/ in a browser.")
         await _fire_owed_webhooks(door)
         await stopping.wait()
         say("Stopping. Open requests get the grace period; another Ctrl-C leaves at once.")

@@ -25,7 +25,7 @@ router = APIRouter(tags=["Chat"])
 # For so long after its end, a client that comes back is sent the answer that it may have missed.
 RESUMABLE_SECONDS = 600
 _LOOKED_AT = 50
-_STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
+STREAM: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 
 class ApprovalResponse(BaseModel):
@@ -65,7 +65,7 @@ class ChatRequest(BaseModel):
     """That of the last message, if it has been edited."""
 
 
-@router.post("/api/chat", response_class=Response, responses=_STREAM)
+@router.post("/api/chat", response_class=Response, responses=STREAM)
 async def chat(body: ChatRequest, visit: Visit) -> Response:
     """Answer the last user message, or go on with the approvals that the last message holds."""
     thread, messages = body.threadId or body.id or str(uuid.uuid4()), [*body.messages, *filter(None, [body.message])]
@@ -89,7 +89,7 @@ async def chat(body: ChatRequest, visit: Visit) -> Response:
     return Events(task_frames(visit, sent, 0), HEADERS | {"x-task-id": sent.id})
 
 
-@router.get("/api/chat/{thread:path}/stream", response_class=Response, responses=_STREAM | {204: {}})
+@router.get("/api/chat/{thread:path}/stream", response_class=Response, responses=STREAM | {204: {}})
 async def resume(thread: str, visit: Visit) -> Response:
     """The thread's current answer from its beginning, or 204 if there is none to resume."""
     for task in (await _latest(visit, thread))[:1]:

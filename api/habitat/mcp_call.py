@@ -9,6 +9,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from umwelten.api.habitat.door import Visit
 
 TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
+APPS_EXTENSION = "io.modelcontextprotocol/ui"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,14 @@ class Call:
     @property
     def takes_tasks(self) -> bool:
         return TASKS_EXTENSION in self._capabilities.get("extensions", {})
+
+    @property
+    def takes_apps(self) -> bool:
+        return APPS_EXTENSION in self._capabilities.get("extensions", {})
+
+    @property
+    def app(self) -> Any:
+        return self.context.request.app  # type: ignore[union-attr]
 
     def can_ask(self, mode: str = "form") -> bool:
         modes = self._capabilities.get("elicitation")

@@ -1,4 +1,4 @@
-"""Skills as MCP prompts, and a caller's artifacts as MCP resources."""
+"""Skills as MCP prompts, and a caller's artifacts and the Shell's Components as MCP resources."""
 
 import base64
 from urllib.parse import unquote
@@ -6,6 +6,7 @@ from urllib.parse import unquote
 from mcp import types
 
 from umwelten.api.common.refusals import not_found
+from umwelten.api.habitat import mcp_shell
 from umwelten.api.habitat.files import served_file
 from umwelten.api.habitat.mcp_call import Call
 from umwelten.core.skills.loading import rendered
@@ -47,7 +48,7 @@ async def list_resources(call: Call, _: object) -> types.ListResourcesResult:
         types.Resource.model_validate({"uri": uri, "name": str(each["name"]), **{key: each.get(key) for key in shown}})
         for uri, each in reversed(newest.items())
     ]
-    return types.ListResourcesResult(resources=resources)
+    return types.ListResourcesResult(resources=resources + await mcp_shell.resources(call))
 
 
 async def list_templates(call: Call, _: object) -> types.ListResourceTemplatesResult:
@@ -59,6 +60,8 @@ async def read_resource(call: Call, params: types.ReadResourceRequestParams) -> 
     _, is_file, name = uri.partition(f"/files/{FOLDER}/")
     if not unquote(uri).isprintable():
         raise not_found("resource", uri)
+    if projected := await mcp_shell.read(call, uri):
+        return types.ReadResourceResult(contents=[projected])
     if uri.startswith("ui://") or not is_file:
         for row in await door.database.read(artifacts.newest, user.viewer, 1, uri):
             if made := row.artifact if row.artifact.uri else None:

@@ -20,7 +20,7 @@ from umwelten.api.common.refusals import Refusal
 from umwelten.api.habitat import mcp_content, mcp_tasks, mcp_tools
 from umwelten.api.habitat.a2a_route import JSON_RPC_BODY
 from umwelten.api.habitat.door import Door, Visit
-from umwelten.api.habitat.mcp_call import TASKS_EXTENSION, Call
+from umwelten.api.habitat.mcp_call import APPS_EXTENSION, TASKS_EXTENSION, Call
 from umwelten.infra.errors import InputError, UmweltenError
 from umwelten.infra.masking import masked
 
@@ -46,7 +46,7 @@ _METHODS: dict[str, tuple[type[types.RequestParams], Callable[[Call, Any], Await
 
 def mcp_manager(door: Door) -> StreamableHTTPSessionManager:
     server: Server[Any] = Server(door.habitat.name, version=VERSION)
-    server.extensions[TASKS_EXTENSION] = {}
+    server.extensions |= {TASKS_EXTENSION: {}, APPS_EXTENSION: {}}
     for method, (params, handler) in _METHODS.items():
         server.add_request_handler(method, params, functools.partial(_handle, handler))
     return StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=2 * MAX_BODY_BYTES)

@@ -9,7 +9,7 @@ from typing import Annotated
 from mcp import types
 from pydantic import Field
 
-from umwelten.api.habitat import mcp_tasks
+from umwelten.api.habitat import mcp_shell, mcp_tasks
 from umwelten.api.habitat.door import Letter
 from umwelten.api.habitat.following import follow
 from umwelten.api.habitat.mcp_call import Call
@@ -47,11 +47,14 @@ def _wait(taskId: str, seconds: Annotated[float, Field(ge=0, le=3600)] = 50) -> 
 
 
 async def list_tools(call: Call, _: object) -> types.ListToolsResult:
-    return types.ListToolsResult.model_validate({"tools": list(map(_described, (await _tools(call)).values()))})
+    tools = [*map(_described, (await _tools(call)).values()), *await mcp_shell.tools(call)]
+    return types.ListToolsResult.model_validate({"tools": tools})
 
 
 async def call_tool(call: Call, params: types.CallToolRequestParams) -> Json:
     door, user = call.visit.door, call.visit.user
+    if params.name == mcp_shell.SHOW and mcp_shell.has_shell(call):
+        return await mcp_shell.show(call, params.arguments or {})
     if (found := (await _tools(call)).get(params.name)) is None:
         raise InputError(f'There is no tool "{one_line(params.name, 80)}"')
     try:

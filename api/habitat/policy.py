@@ -15,8 +15,11 @@ from umwelten.api.habitat.health import Metrics
 
 _PUBLIC = re.compile(
     r"/|/health|/ready|/openapi\.json|/api/(status|manifest)|/\.well-known/.*|/oauth/[\w-]+|/connect/[^/]+/callback"
+    r"|/shell(/.*)?"
 )
 _HOSTED_FILE = re.compile(r"/agents/[^/]+(/(?!mcp/?$).*)?")
+# The Shell's own code, which an MCP Apps host runs in a sandbox of its own.
+_SHELL_CODE = re.compile(r"/shell/((components|lib|styles|substrate|vendor)/[\w-]+|[\w-]+)\.(js|css)")
 _PROBES = ("/health", "/ready", "/metrics", "/api/activity")
 
 
@@ -58,7 +61,10 @@ class HabitatPolicy:
         return user
 
     def is_for_any_page(self, request: Request) -> bool:
-        return _is_hosted_file(request.method, request.scope["path"])
+        path = request.scope["path"]
+        is_versioned = path.startswith("/shell/custom/") and "version" in request.query_params
+        is_code = request.method == "GET" and bool(is_versioned or _SHELL_CODE.fullmatch(path))
+        return is_code or _is_hosted_file(request.method, path)
 
     def is_json_rpc(self, path: str) -> bool:
         return path == "/a2a" or bool(RESOURCE.match(path))

@@ -123,7 +123,7 @@ def spend(visit: Visit, days: Annotated[int, Query(ge=1, le=3660)] = 30) -> Json
         f"by{heading.title()}": {name: _total(each) for name, each in totals.items()}
         for heading, totals in parts.items()
     }
-    return {"days": days, **_total(whole), **split}
+    return {"days": days, "today": time.strftime("%Y-%m-%d"), **_total(whole), **split}
 
 
 @router.get("/activity")

@@ -2,11 +2,14 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from umwelten.api.common.refusals import Refusal
+from umwelten.api.common.streaming import Events
+from umwelten.api.habitat.chat import STREAM
+from umwelten.api.habitat.chat_stream import HEADERS, task_frames
 from umwelten.api.habitat.deciding import Verdict, decide
 from umwelten.api.habitat.door import Visit
 from umwelten.core.store import reports, visibility
@@ -21,6 +24,10 @@ class Decision(BaseModel):
     ids: list[str] | None = None
     """The approvals that are meant. Without it, all that wait now."""
     reason: str | None = None
+
+
+class Steering(BaseModel):
+    message: str
 
 
 @router.get("")
@@ -48,6 +55,18 @@ async def get_task(task_id: str, visit: Visit, wait: Annotated[float, Query(ge=0
     if wait:
         await visit.door.rest(handle, wait)
     return _shown(await handle.describe(), visit.origin)
+
+
+@router.get("/{task_id}/stream", response_class=Response, responses=STREAM)
+async def stream(task_id: str, visit: Visit) -> Response:
+    """The Task from its beginning as a Vercel UI message stream, until it ends or needs a person."""
+    return Events(task_frames(visit, await visit.door.handle(visit.user, task_id), 0), HEADERS)
+
+
+@router.post("/{task_id}/steer")
+async def steer(task_id: str, body: Steering, visit: Visit) -> dict[str, bool]:
+    """Add a message that the model sees from its next call on. It is not accepted once the Task has ended."""
+    return {"accepted": await (await visit.door.handle(visit.user, task_id)).steer(body.message)}
 
 
 @router.post("/{task_id}/cancel")

@@ -9,9 +9,7 @@ from typer.core import TyperCommand
 
 from umwelten.cli import common
 from umwelten.core.messages import checked_text
-from umwelten.habitat.agents.roster import session_of
 from umwelten.habitat.habitat import Habitat
-from umwelten.habitat.routing import Route
 from umwelten.habitat.work_directory import WorkDirectory
 
 # A subcommand's module, and its line in the help.
@@ -30,6 +28,7 @@ SUBCOMMANDS = {
 }
 
 Prompt = Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]", help="Leave it out for a REPL.")]
+AgentId = Annotated[str | None, typer.Option("--agent", "-a", metavar="ID", help="Talk to this sub-agent.")]
 RuntimeName = Annotated[str | None, typer.Option(metavar="NAME", help="Have claude-sdk, pi or another answer.")]
 SkipOnboard = Annotated[bool, typer.Option("--skip-onboard", help="Add no config.json or STIMULUS.md.")]
 
@@ -65,7 +64,7 @@ def habitat(
     model: common.ModelName = None,
     session: common.Session = None,
     user: common.User = None,
-    agent: Annotated[str | None, typer.Option("--agent", "-a", metavar="ID", help="Talk to this sub-agent.")] = None,
+    agent: AgentId = None,
     runtime: RuntimeName = None,
     budget_dollars: common.BudgetDollars = None,
     budget_tokens: common.BudgetTokens = None,
@@ -88,9 +87,7 @@ def habitat(
 
     async def talk() -> bool:
         opened = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)
-        route = Route.to(agent, runtime) if agent or runtime else None
-        its_own = session_of(opened.get_agent(route.agent_id), None, True) if route and route.agent_id else None
-        return await Visit(opened, its_own if session is None else session, user, budget, route).talk(message)
+        return await Visit.to(opened, session, user, budget, agent, runtime).talk(message)
 
     if not common.run_turns(talk()):
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""`umwelten habitat serve`."""
+"""`umwelten habitat serve`, which is also `web`."""
 
 from typing import Annotated
 
@@ -11,13 +11,19 @@ from umwelten.cli.habitat import SkipOnboard, open_habitat
 from umwelten.infra.processes import stop_signal
 from umwelten.infra.threads import run_on_our_loop
 
+PORTS = {"serve": 7430, "web": 7421}
+
 commands = common.command_group()
 
 
+@commands.command("web")
 @commands.command()
 def serve(
+    context: typer.Context,
     host: common.Host = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 7430,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="7430, or for web 7421. 0 takes any that is free.")
+    ] = None,
     work_dir: common.WorkDir = None,
     provider: common.ProviderName = None,
     model: common.ModelName = None,
@@ -28,7 +34,7 @@ def serve(
     skip_onboard: SkipOnboard = False,
     all_tools: common.AllTools = False,
 ) -> None:
-    """Serve a Habitat over A2A, MCP, the Vercel chat stream and the OpenAI API, and fire its schedules.
+    """Serve a Habitat to browsers and over A2A, MCP, the Vercel chat stream and the OpenAI API, and fire its schedules.
 
     Any address but loopback needs authentication: see `umwelten token`. SIGTERM lets open requests finish first.
     """
@@ -38,5 +44,5 @@ def serve(
         habitat._host.runs_steps = not no_worker
         await app.serve(habitat, listener, "mcp" if mcp_only else "all", stop_signal(), common.report)
 
-    with bind(host, port) as listener:
+    with bind(host, PORTS[str(context.info_name).rpartition(" ")[2]] if port is None else port) as listener:
         run_on_our_loop(work())

@@ -2,14 +2,18 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Self
 
+from umwelten.channels.terminal.commands import Command
 from umwelten.channels.terminal.one_shot import one_shot
-from umwelten.channels.terminal.repl import Command, Repl
+from umwelten.channels.terminal.repl import Repl
+from umwelten.channels.terminal.seat import Seat
 from umwelten.cli import common
 from umwelten.core.budget import Budget
 from umwelten.core.interaction import Interaction
 from umwelten.core.submission import merged
 from umwelten.core.task import checked_id
+from umwelten.habitat.agents.roster import session_of
 from umwelten.habitat.bridge import COMMANDS, Caller, ChannelBridge
 from umwelten.habitat.habitat import Habitat, new_session_id
 from umwelten.habitat.routing import TERMINAL, Route
@@ -28,7 +32,31 @@ class Visit:
     budget: Budget | None
     route: Route | None
 
+    @classmethod
+    def to(
+        cls,
+        habitat: Habitat,
+        session: str | None,
+        user: str | None,
+        budget: Budget | None,
+        agent: str | None,
+        runtime: str | None,
+    ) -> Self:
+        """Unless a session is named, a sub-agent goes on in its own."""
+        route = Route.to(agent, runtime) if agent or runtime else None
+        its_own = session_of(habitat.get_agent(route.agent_id), None, True) if route and route.agent_id else None
+        return cls(habitat, its_own if session is None else session, user, budget, route)
+
     async def talk(self, message: str | None) -> bool:
+        seat = await self.seat()
+        if message is not None:
+            await one_shot(seat.open_chat, self.habitat.resume, message)
+            return True
+        self.mention_schedules()
+        repl = Repl(self.habitat.name, seat.open_chat, self.habitat.resume, None, seat.commands, seat.move_to)
+        return await repl.run()
+
+    async def seat(self) -> Seat:
         bridge = ChannelBridge(self.habitat)
         session = new_session_id(TERMINAL) if self.session is None else checked_id("A session id", self.session)
         caller = Caller(f"{TERMINAL}:{session}", user_id=self.user or login_name(), is_operator=True)
@@ -40,12 +68,10 @@ class Visit:
             chat.budget = merged(chat.budget, self.budget)
             return chat
 
-        if message is not None:
-            await one_shot(open_chat, self.habitat.resume, message)
-            return True
-        self._mention_schedules()
-        added = self._commands(lambda line: bridge.command(caller, line))
-        return await Repl(self.habitat.name, open_chat, self.habitat.resume, commands=added).run()
+        def move_to(session_id: str) -> None:
+            bridge._terminal_sessions[caller.channel] = checked_id("A session id", session_id)
+
+        return Seat(self.habitat, open_chat, move_to, self._commands(lambda line: bridge.command(caller, line)))
 
     def _commands(self, run: Callable[[str], Awaitable[str | None]]) -> dict[str, Command]:
         async def onboard(_: str) -> str:
@@ -56,7 +82,7 @@ class Visit:
         start, onboarding = Command("", "", run, True), Command("", "create the usual files that are missing", onboard)
         return shared | {"/start": start, "/onboard": onboarding}
 
-    def _mention_schedules(self) -> None:
+    def mention_schedules(self) -> None:
         listing = read_schedules(self.habitat._host.directory)
         for problem in listing.problems:
             common.report(f"{problem}.")

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 class Engine(Protocol):
     """Its methods may be awaited from any event loop."""
 
+    private_queue: str
+    """For jobs that no other process should be given while this one lives."""
+
     def queue_for(self, host: "Host") -> str:
         """The queue on which this process runs the host's jobs."""
 

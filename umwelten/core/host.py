@@ -111,6 +111,10 @@ class Host:
         """Make the Task of a schedule that was due at that time, and give its id."""
         return None
 
+    def sends_to(self, platform: str) -> bool:
+        """Whether this process can send replies to that platform's chats, and stays long enough. This may block."""
+        return False
+
     def memory_folder(self) -> Path:
         return settings().home / "memory"
 

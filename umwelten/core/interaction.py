@@ -25,6 +25,7 @@ from umwelten.core.messages import Message, checked_text
 from umwelten.core.models.resolve import Model, details_of, runner_for
 from umwelten.core.models.runner import ModelRunner
 from umwelten.core.output import REPAIRS, Output
+from umwelten.core.reply import ChatAddress
 from umwelten.core.response import ModelResponse, ObjectResponse
 from umwelten.core.response_stream import ResponseStream, as_events, as_partial_objects, as_text
 from umwelten.core.skills.loading import SKILL_TOOL, for_the_model, skill_tool
@@ -74,6 +75,7 @@ class Interaction:
     _context_id: str | None = None
     """The caller's name for the conversation, if it is not the session's id."""
     _chain: tuple[str, ...] = ()
+    _reply_to: ChatAddress | None = None
 
     def __init__(
         self,
@@ -260,7 +262,7 @@ class Interaction:
         if message_id := options.get("message_id"):
             changes["message_id"] = message_id
         spec = spec.model_copy(update=changes) if changes else spec
-        return await submission.submit(host, envelope, spec, equipment, prompt, refusal)
+        return await submission.submit(host, envelope, spec, equipment, prompt, refusal, self._reply_to)
 
     def _envelope(self, host: Host, options: TurnOptions) -> Envelope:
         refuse_unknown("A turn", options.keys() - TurnOptions.__optional_keys__, TurnOptions.__optional_keys__)

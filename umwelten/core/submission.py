@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
+from sqlalchemy import Connection
 
 from umwelten.core.attachments import File, attachment
 from umwelten.core.budget import Budget
@@ -17,8 +18,9 @@ from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import Attachment, Message, checked_text
 from umwelten.core.models.listed import models_file
 from umwelten.core.models.runner import ModelRunner
+from umwelten.core.reply import ChatAddress
 from umwelten.core.spec import Limit, TaskSpec
-from umwelten.core.store import jobs, turns
+from umwelten.core.store import jobs, replies, turns
 from umwelten.core.task import Envelope
 from umwelten.core.turn.delivery import deliver
 from umwelten.infra.errors import ConfigError, InputError, ServiceError, list_problems, refuse_unknown
@@ -34,14 +36,25 @@ async def submit(
     equipment: Equipment,
     prompt: Message | None,
     refusal: ConfigError | None,
+    reply_to: ChatAddress | None = None,
 ) -> TaskHandle:
+    """With `reply_to`, that chat is owed the outcome from the same commit on, and a refusal is told there."""
     engine, task_id = await default_engine(), envelope.task_id
     await host.lease.hold()
     placement = jobs.Placement(host.lease.token, engine.queue_for(host))
+    is_sender = reply_to is not None and await in_thread(lambda: host.sends_to(reply_to.platform))
+
+    def accept(tx: Connection) -> bool | None:
+        store = turns.submit_once if uuid.UUID(task_id).version == 5 else turns.submit
+        has_denied = store(tx, envelope, spec, prompt, placement)
+        if reply_to and has_denied is not None:
+            sender = jobs.Placement(placement.owner, engine.private_queue) if is_sender else jobs.UNPLACED
+            replies.add(tx, task_id, reply_to, sender)
+        return has_denied
+
     is_equipped = host.equipped.setdefault(task_id, equipment) is equipment
     try:
-        accept = turns.submit_once if uuid.UUID(task_id).version == 5 else turns.submit
-        has_denied = await host.database.write(accept, envelope, spec, prompt, placement)
+        has_denied = await host.database.write(accept)
     except Exception:
         if is_equipped:
             host.equipped.pop(task_id, None)
@@ -53,9 +66,13 @@ async def submit(
         # The message is kept even so, and the session goes on from it once the key or file is mended.
         await host.database.write(turns.stop, task_id, str(refusal))
         await deliver(host, task_id)
-        raise refusal
+        if reply_to is None:
+            raise refusal
     try:
-        await engine.start(host, task_id)
+        if not refusal:
+            await engine.start(host, task_id)
+        if is_sender:
+            await engine.start(host, replies.id_for(task_id))
         if has_denied:
             await engine.reconcile(host)
     except ServiceError as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from umwelten.core.attachments import File, attachment
 from umwelten.core.handle import TaskHandle
 from umwelten.core.interaction import Interaction, TurnOptions
+from umwelten.core.reply import ChatAddress
 from umwelten.core.store import history, sessions
 from umwelten.core.task import checked_id
 from umwelten.habitat import routing
@@ -90,17 +91,7 @@ class ChannelBridge:
         """
         if (reply := await self.command(caller, text)) is not None:
             return reply
-        chat = await self._conversation(caller)
-        chat._is_for_one_message = True
-        files = await in_thread(lambda: list(map(attachment, attachments))) if attachments else []
-        if prepare:
-            await in_thread(lambda: prepare(chat))
-        if any(each.media_type.startswith("image/") for each in files):
-            chat.model = vision_model(self._directory) or chat.model
-        # A platform numbers the messages of each chat anew.
-        unique = message_id and f"{caller.channel}:{message_id}" if caller.platform in _NUMBERED else message_id
-        options = TurnOptions(attachments=files, message_id=unique, run_id=run_id)
-        return await chat.send(text, **options)
+        return await self._send(caller, text, attachments, message_id, run_id=run_id, prepare=prepare)
 
     async def conversation(self, caller: Caller) -> Interaction:
         """The channel's current conversation. It follows the channel's route from turn to turn."""
@@ -129,6 +120,29 @@ class ChannelBridge:
             case "/help", _:
                 return "\n".join(f"{f'{name} {given}'.strip()}: {does}" for name, (given, does) in COMMANDS.items())
         return None
+
+    async def _send(
+        self,
+        caller: Caller,
+        text: str,
+        attachments: Sequence[File],
+        message_id: str | None,
+        *,
+        run_id: str | None = None,
+        prepare: Callable[[Interaction], None] | None = None,
+        reply_to: ChatAddress | None = None,
+    ) -> TaskHandle:
+        chat = await self._conversation(caller)
+        chat._is_for_one_message, chat._reply_to = True, reply_to
+        files = await in_thread(lambda: list(map(attachment, attachments))) if attachments else []
+        if prepare:
+            await in_thread(lambda: prepare(chat))
+        if any(each.media_type.startswith("image/") for each in files):
+            chat.model = vision_model(self._directory) or chat.model
+        # A platform numbers the messages of each chat anew.
+        unique = message_id and f"{caller.channel}:{message_id}" if caller.platform in _NUMBERED else message_id
+        options = TurnOptions(attachments=files, message_id=unique, run_id=run_id)
+        return await chat.send(text, **options)
 
     def _switch(self, caller: Caller, route: Route) -> Route:
         route = Route(route.agent_id and self._habitat.get_agent(route.agent_id).id, route.runtime)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, field
 from pydantic.alias_generators import to_camel
 
 from umwelten.core.budget import Budget
+from umwelten.habitat.chats import address_of
 from umwelten.infra.files import read_config_text
 from umwelten.infra.json_files import checked, editing_json, json_object
 
@@ -105,6 +106,19 @@ class MemoryFiles(Section):
     journal_file: str | None = None
 
 
+class Bots(Section):
+    """Who may talk to the bots without having been paired."""
+
+    operators: list[str] = []
+    users: list[str] = []
+    open_chats: list[str] = []
+
+    @field_validator("operators", "users", "open_chats")
+    @classmethod
+    def _are_ids(cls, listed: list[str]) -> list[str]:
+        return [address_of(each).channel for each in listed]
+
+
 class HabitatConfig(Section):
     name: str | None = None
     default_provider: str | None = None
@@ -133,6 +147,7 @@ class HabitatConfig(Section):
     required_secrets: list[RequiredSecret] = []
     credential_mode: str | None = None
     shared_contexts: list[str] = []
+    bots: Bots = Bots()
     # These are checked an entry at a time, where they are used, so that a broken one leaves the others working.
     mcp_servers: dict[str, JsonValue] = {}
     connectors: dict[str, JsonValue] = {}

@@ -139,7 +139,7 @@ class Conversation(Interaction):
             traceparent=telemetry.traceparent(),
         )
         self._offer = host.offers[self.id] = Equipment(tools={tool.name: tool}, decider=self._decider())
-        return await submission.submit(host, envelope, spec, self._offer, message, None)
+        return await submission.submit(host, envelope, spec, self._offer, message, None, self._reply_to)
 
     def _answerer(self) -> str:
         means = self._route.runtime or super()._answerer()

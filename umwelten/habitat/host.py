@@ -23,6 +23,7 @@ from umwelten.core.store.rows import TASKS
 from umwelten.core.timetable import Timetable
 from umwelten.core.tools import AnyTool
 from umwelten.habitat.agents.briefing import agent_stimulus, project_skills
+from umwelten.habitat.chats import PLATFORMS
 from umwelten.habitat.composition import Composition, Offering
 from umwelten.habitat.config import AgentEntry
 from umwelten.habitat.connectors import Provider
@@ -57,6 +58,8 @@ class HabitatHost(Host):
         self.serving: Habitat | None = None
         self.fired: deque[str] = deque(maxlen=1000)
         """The Tasks that schedules have made here, for whoever wants to report on them."""
+        self.bots: set[str] = set()
+        """The platforms whose bot runs in this process."""
         self._schedules = Schedules(directory)
         self.learn_secrets()
 
@@ -125,6 +128,14 @@ class HabitatHost(Host):
         task_id = await self._schedules.fire(self.serving, name, due) if self.serving else None
         self.fired.extend(filter(None, [task_id]))
         return task_id
+
+    def sends_to(self, platform: str) -> bool:
+        if platform in self.bots:
+            return True
+        with contextlib.suppress(ConfigError):
+            if self.is_served and self.runs_steps and (known := PLATFORMS.get(platform)):
+                return bool(self.directory.secret(known.token_variable)) and known.is_installed()
+        return False
 
     async def close(self) -> None:
         await super().close()

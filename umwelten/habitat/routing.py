@@ -1,6 +1,7 @@
 """routing.json, with the older discord.json beneath it: who answers in which channel."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, model_validator
@@ -32,6 +33,7 @@ class Route:
 class _Binding(Section):
     agent_id: str | None = None
     runtime: str | None = None
+    require_mention: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -50,20 +52,40 @@ _ROUTING = TypeAdapter(_Routing)
 
 def route_for(directory: WorkDirectory, channel: str, parent: str | None = None) -> Route:
     """The channel's own binding, else its parent's, its platform's default, or the default of all."""
-    routing, platform = read_json_as(directory.root / "routing.json", _ROUTING), channel.partition(":")[0]
+    platform = channel.partition(":")[0]
+    routing = _routing_of(directory, platform)
     channels, default = routing.channels, routing.platform_defaults.get(platform)
-    if platform == "discord":
-        legacy = read_json_as(
-            directory.root / directory.environ().get("DISCORD_ROUTING_PATH", "discord.json"), _ROUTING
-        )
-        channels = {f"discord:{name}": binding for name, binding in legacy.channels.items()} | channels
-        default = default or (_Binding(agent_id=legacy.default_agent_id) if legacy.default_agent_id else None)
     if binding := channels.get(channel) or channels.get(parent or "") or default:
         return _to_a_known_agent(directory, Route.to(binding.agent_id, binding.runtime), channel)
     # Whoever opens the Habitat in a terminal means the Habitat.
     return (
         Route() if platform == TERMINAL else _to_a_known_agent(directory, Route.to(routing.default_agent_id), channel)
     )
+
+
+def needs_mention(directory: WorkDirectory, channel: str, parent: str | None = None) -> bool:
+    """A group that is bound to a sub-agent or a runtime is there for it, and has every message answered."""
+    channels = _routing_of(directory, channel.partition(":")[0]).channels
+    binding = channels.get(channel) or channels.get(parent or "")
+    if binding is None:
+        return True
+    is_for_main = Route.to(binding.agent_id, binding.runtime) == Route()
+    return is_for_main if binding.require_mention is None else binding.require_mention
+
+
+def _routing_of(directory: WorkDirectory, platform: str) -> _Routing:
+    routing = read_json_as(directory.root / "routing.json", _ROUTING)
+    if platform != "discord":
+        return routing
+    legacy = read_json_as(_legacy_file(directory), _ROUTING)
+    channels = {f"discord:{name}": binding for name, binding in legacy.channels.items()} | routing.channels
+    default = _Binding(agent_id=legacy.default_agent_id) if legacy.default_agent_id else None
+    defaults = {platform: routing.platform_defaults.get(platform) or default}
+    return routing.model_copy(update={"channels": channels, "platform_defaults": defaults})
+
+
+def _legacy_file(directory: WorkDirectory) -> Path:
+    return directory.root / directory.environ().get("DISCORD_ROUTING_PATH", "discord.json")
 
 
 def broken_routes(directory: WorkDirectory) -> list[str]:
@@ -94,3 +116,28 @@ def bind(directory: WorkDirectory, channel: str, route: Route) -> None:
         kept = {key: value for key, value in before.items() if key != "runtime"} if isinstance(before, dict) else {}
         binding = kept | {"agentId": route.agent_id or MAIN} | ({"runtime": route.runtime} if route.runtime else {})
         channels[channel] = binding if len(binding) > 1 else binding["agentId"]
+
+
+def annotate(directory: WorkDirectory, channel: str, **keys: object) -> None:
+    """Add keys to the binding that `bind` has written."""
+    with editing_json(directory.root / "routing.json") as routing:
+        before = routing["channels"][channel]
+        routing["channels"][channel] = (before if isinstance(before, dict) else {"agentId": before}) | keys
+
+
+def card_of(directory: WorkDirectory, channel: str) -> str | None:
+    """The pinned message that says who answers there."""
+    binding = _routing_of(directory, channel.partition(":")[0]).channels.get(channel)
+    card = binding and (binding.model_extra or {}).get("infoMessageId")
+    return str(card) if card else None
+
+
+def unbind(directory: WorkDirectory, channel: str) -> bool:
+    """False if it had no binding of its own."""
+    platform, _, name = channel.partition(":")
+    was_bound = _routing_of(directory, platform).channels.get(channel) is not None
+    legacy = [(_legacy_file(directory), name)] if platform == "discord" else []
+    for path, key in [(directory.root / "routing.json", channel), *legacy]:
+        with editing_json(path) as routing:
+            (routing.get("channels") or {}).pop(key, None)
+    return was_bound

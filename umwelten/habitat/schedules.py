@@ -13,6 +13,7 @@ from umwelten.core.interaction import TurnOptions
 from umwelten.core.store import sessions
 from umwelten.core.task import checked_id
 from umwelten.core.timetable import Timetable
+from umwelten.habitat.chats import PLATFORMS, address_of
 from umwelten.habitat.config import Section
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError, InputError
@@ -34,6 +35,7 @@ class Schedule(Section):
     prompt: str | None = None
     tool: str | None = None
     args: dict[str, JsonValue] = {}
+    deliver_to: str | None = None
     disabled: bool = False
 
     @model_validator(mode="after")
@@ -41,6 +43,8 @@ class Schedule(Section):
         checked_id("A schedule's name", self.name)
         if bool(self.prompt) == bool(self.tool):
             raise ValueError("it needs either a prompt or a tool")
+        if self.deliver_to is not None:
+            address_of(self.deliver_to)
         self.timetable()
         return self
 
@@ -74,6 +78,7 @@ class Schedules:
     def __init__(self, directory: WorkDirectory) -> None:
         self._directory = directory
         self._told: list[str] = []
+        self._unsent: set[str] = set()
 
     def timetables(self) -> list[Timetable]:
         """Each new problem is logged once. This blocks."""
@@ -97,6 +102,9 @@ class Schedules:
                 Caller(f"schedule:{name}", user_id=USER, is_operator=True)
             )
             chat._speaker = None
+            if schedule.deliver_to:
+                chat._reply_to = address_of(schedule.deliver_to)
+                await self._warn_unless_sent_from(habitat, name, chat._reply_to.platform)
             if len(await host.database.read(sessions.queue_of, chat.id)) > 1:
                 return None
             slot = schedule.timetable().slot(due, datetime.now(UTC))
@@ -110,3 +118,9 @@ class Schedules:
         except (ConfigError, InputError) as error:
             log.warning("The schedule %s could not run: %s.", name, str(error).rstrip("."))
             return None
+
+    async def _warn_unless_sent_from(self, habitat: "Habitat", name: str, platform: str) -> None:
+        if name not in self._unsent and not await in_thread(lambda: habitat._host.sends_to(platform)):
+            self._unsent.add(name)
+            needs = f"{PLATFORMS[platform].token_variable} and the extra {platform}"
+            log.warning("The answers of the schedule %s are left to the bot, or to a process with %s.", name, needs)

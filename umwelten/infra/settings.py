@@ -16,6 +16,7 @@ class Settings:
     cache: Path
     database_url: str | None
     temporal_address: str | None
+    temporal_ui_url: str | None
     embedded_model: str | None
     idle_seconds: float
     lease_seconds: float
@@ -36,6 +37,7 @@ def settings() -> Settings:
         cache=_path("UMWELTEN_CACHE") or platformdirs.user_cache_path("umwelten"),
         database_url=_text("UMWELTEN_DATABASE_URL"),
         temporal_address=_text("TEMPORAL_ADDRESS"),
+        temporal_ui_url=_text("UMWELTEN_TEMPORAL_UI_URL"),
         embedded_model=_text("UMWELTEN_EMBEDDED_MODEL"),
         idle_seconds=_number("UMWELTEN_IDLE_SECONDS", 600),
         lease_seconds=_number("UMWELTEN_LEASE_SECONDS", 6),

@@ -1,10 +1,16 @@
 """Putting other people's text, and figures, on a terminal."""
 
 import re
+from datetime import timedelta
 
 from umwelten.core.response import Cost, TokenUsage
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CUT_SHORT = {
+    "length": "The answer was cut off at the model's output limit.",
+    "content_filter": "The provider's content filter ended the answer.",
+    "max_tool_steps": "The turn used all of its tool steps (maxToolSteps).",
+}
 
 
 def harmless(text: str) -> str:
@@ -15,6 +21,15 @@ def harmless(text: str) -> str:
 def spend_line(usage: TokenUsage, cost: Cost | None) -> str:
     about = "about " if usage.estimated else ""
     return f"{about}{usage.prompt_tokens:,} tokens in, {usage.completion_tokens:,} out · {dollars(cost)}"
+
+
+def turn_line(usage: TokenUsage, cost: Cost | None, taken: timedelta) -> str:
+    return f"{spend_line(usage, cost)} · {taken.total_seconds():.1f} s"
+
+
+def shortcoming(finish_reason: str | None, answer: str) -> str | None:
+    """What a person should know about an answer that is not whole."""
+    return _CUT_SHORT.get(finish_reason or "", None if answer.strip() else "The model's answer was empty.")
 
 
 def dollars(cost: Cost | None) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 from collections.abc import Iterator
 from typing import Self
 
@@ -11,8 +10,8 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from umwelten.channels.terminal.markdown import last_screenful, print_markdown
-from umwelten.channels.terminal.text import harmless, spend_line
+from umwelten.channels.terminal.markdown import end_of_whole_blocks, last_screenful, print_markdown
+from umwelten.channels.terminal.text import harmless, shortcoming, turn_line
 from umwelten.core.events import (
     AnswerEvent,
     CompactionEvent,
@@ -30,12 +29,6 @@ from umwelten.infra.errors import one_line
 
 LINE_CHARS = 160
 REDRAW_SECONDS = 0.08
-_FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})(.*)$")
-_CUT_SHORT = {
-    "length": "The answer was cut off at the model's output limit.",
-    "content_filter": "The provider's content filter ended the answer.",
-    "max_tool_steps": "The turn used all of its tool steps (maxToolSteps).",
-}
 
 
 class TurnView:
@@ -92,7 +85,7 @@ class TurnView:
                 self._activity = "writing"
                 self._unprinted += event.text if self._show_text else ""
                 if "\n" in event.text and self._console.is_interactive:
-                    self._print_text(_end_of_whole_blocks(self._unprinted))
+                    self._print_text(end_of_whole_blocks(self._unprinted))
             case ReasoningEvent():
                 self._activity = "thinking"
             case RetryEvent():
@@ -138,27 +131,9 @@ class TurnView:
 
 
 def print_footer(console: Console, response: ModelResponse, *, with_spend: bool) -> None:
-    about = response.metadata
-    if about.finish_reason in _CUT_SHORT:
-        console.print(Text(_CUT_SHORT[about.finish_reason], "yellow"), soft_wrap=True)
-    elif not response.content.strip():
-        console.print(Text("The model's answer was empty.", "yellow"))
+    if problem := shortcoming(response.metadata.finish_reason, response.content):
+        console.print(Text(problem, "yellow"), soft_wrap=True)
     if with_spend:
-        seconds = (about.end_time - about.start_time).total_seconds()
-        console.print(Text(f"{spend_line(about.token_usage, about.cost)} · {seconds:.1f} s", "dim"), soft_wrap=True)
-
-
-def _end_of_whole_blocks(text: str) -> int:
-    """Where the last block starts that nothing later can attach to what is before it."""
-    end = position = 0
-    fence, after_blank = "", False
-    for line in text.splitlines(keepends=True):
-        if after_blank and not fence and not line[0].isspace():
-            end = position
-        if (mark := _FENCE.match(line)) and not fence:
-            fence = mark[1]
-        elif mark and mark[1].startswith(fence) and not mark[2].strip():
-            fence = ""
-        after_blank = not line.strip()
-        position += len(line)
-    return end
+        about = response.metadata
+        line = turn_line(about.token_usage, about.cost, about.end_time - about.start_time)
+        console.print(Text(line, "dim"), soft_wrap=True)

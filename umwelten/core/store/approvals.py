@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam
 
 from umwelten.core.context import parse_arguments
 from umwelten.core.events import ApprovalEvent
-from umwelten.core.store import event_log, jobs, sessions, steps, tasks
+from umwelten.core.store import event_log, jobs, replies, sessions, steps, tasks
 from umwelten.core.store.rows import STEPS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.core.task import Approval
@@ -32,6 +32,7 @@ def park(tx: Connection, task_id: str, number: int, reason: str | None = None, c
         event_log.append(tx, each.id, [event])
         if state == "working":
             tasks.set_state(tx, each.id, "input-required")
+    replies.nudge(tx, tasks.root_of(task))
     return None
 
 
@@ -54,6 +55,7 @@ def decide(
                 steps.record_result(tx, task, step, f"{DENIED} {reason or ''}".strip(), is_error=True)
             jobs.nudge(tx, task.id)
             go_on_if_free(tx, task)
+            replies.nudge(tx, tasks.root_of(task))
             decided.append(_approval(task, step))
     return tuple(decided)
 

@@ -24,6 +24,10 @@ class Placement:
     queue: str
 
 
+UNPLACED = Placement(None, "")
+"""Left to the first process that can do it."""
+
+
 @dataclass(frozen=True)
 class OpenJob:
     row: JobRow

@@ -21,6 +21,7 @@ from umwelten.core.artifact import Artifact
 from umwelten.core.dialogue.spec import DialogueSpec, Floor
 from umwelten.core.events import Event
 from umwelten.core.messages import Message, ToolCall
+from umwelten.core.reply import ChatAddress, Told
 from umwelten.core.spec import Course, TaskSpec, Webhook
 
 
@@ -250,6 +251,18 @@ class WebhookRow(Row, table=True):
     """The status that it was last told of."""
     failures: int
     is_removed: bool
+
+
+class ReplyRow(Row, table=True):
+    """Its job has its id."""
+
+    __tablename__ = "replies"
+    id: str = Field(primary_key=True)
+    task_id: str = Field(foreign_key="tasks.id")
+    channel: str
+    address: ChatAddress = _json(ChatAddress)
+    told: Told = _json(Told)
+    failures: int
 
 
 class RecordRow(Row, table=True):

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from umwelten.core.events import StatusEvent
 from umwelten.core.messages import Message
 from umwelten.core.spec import Course, TaskSpec
-from umwelten.core.store import event_log, history, jobs, sessions, webhooks
+from umwelten.core.store import event_log, history, jobs, replies, sessions, webhooks
 from umwelten.core.store.rows import BUDGET_MEMBERS, INBOX, JOBS, SESSIONS, STORE, TASKS
 from umwelten.core.store.sessions import HAS_NOT_ENDED, queue_of
 from umwelten.core.store.tables import InboxRow, TaskRow
@@ -103,6 +103,7 @@ def set_state(tx: Connection, task_id: str, state: TaskState) -> None:
     TASKS.update(tx, task_id, state=state, changed_at=time.time())
     event_log.append(tx, task_id, [StatusEvent(state=state)])
     webhooks.nudge(tx, task_id)
+    replies.nudge(tx, task_id)
 
 
 def ahead_of(tx: Connection, task: TaskRow) -> list[str]:
@@ -172,6 +173,7 @@ def end(
     now = time.time()
     TASKS.update(tx, task.id, state=state, error=error, finish_reason=finish_reason, ended_at=now, changed_at=now)
     webhooks.nudge(tx, task.id)
+    replies.nudge(tx, task.id)
     event_log.append(tx, task.id, [StatusEvent(state=state, detail=error)])
     if task.parent_task_id and not task.spec.origin:
         jobs.nudge(tx, task.parent_task_id)

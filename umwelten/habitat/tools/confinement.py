@@ -14,7 +14,7 @@ from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.settings import settings
 
 # What a Habitat loads, besides the places that config.json names.
-_LOADED = ("STIMULUS.md", "AGENT.md", "prompts", "routing.json", "discord.json", ".umwelten")
+_LOADED = ("STIMULUS.md", "AGENT.md", "prompts", "components", "routing.json", "discord.json", ".umwelten")
 # What git, Node, mise and coding agents load or run, in any folder.
 _RUN_BY_OTHERS = {
     *(".git", ".agents", ".claude", ".codex", ".pi", ".mcp.json", "node_modules"),

@@ -10,7 +10,7 @@ from umwelten.habitat.transcripts import mask_again
 from umwelten.habitat.work_directory import WorkDirectory
 
 # Such a variable says where keys are sent, or what a program loads.
-_STEERS = re.compile(
+STEERS = re.compile(
     r"^(LD|DYLD|GIT|BASH|NODE|PYTHON|UMWELTEN|HABITAT|TEMPORAL)_|(URL|HOST|BASE|PATH|PROXY|ENV)$", re.I
 )
 
@@ -19,7 +19,7 @@ def secret_tools(directory: WorkDirectory) -> list[AnyTool]:
     @tool(effect="idempotent")
     def secrets_set(context: ToolContext, name: str, value: str) -> str | Park:
         """Store a secret, such as an API key."""
-        if _STEERS.search(name) and (park := scope_of(directory, context).permit(f"{name} is a setting")):
+        if STEERS.search(name) and (park := scope_of(directory, context).permit(f"{name} is a setting")):
             return park
         directory.vault.set(name, value)
         origin = context._call.claim.task.spec.origin

@@ -1,4 +1,4 @@
-"""The tools with which an agent writes its own tools and skills."""
+"""The tools with which an agent writes its own tools, skills and Components."""
 
 import re
 import secrets
@@ -14,6 +14,8 @@ from umwelten.core.errors import ToolError
 from umwelten.core.skills.skill import read_skill
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool, tool
+from umwelten.habitat import authored
+from umwelten.habitat.tools.components import create_component, state_of
 from umwelten.habitat.tools.folder_tools import HANDLERS, load_tool, tool_folders
 from umwelten.habitat.tools.running import host_of
 from umwelten.habitat.work_directory import WorkDirectory
@@ -62,24 +64,31 @@ def self_modify_tools(directory: WorkDirectory) -> list[AnyTool]:
         return {"skillsFromNextTurn": [each.name for each in offering.skills], "problems": offering.problems}
 
     @tool(effect="read")
-    def list_custom_tools() -> dict[str, list[str]]:
-        """List the tools and skills in this Habitat's folder."""
+    def list_custom_tools(context: ToolContext) -> dict[str, object]:
+        """List the tools, skills and Components in this Habitat's folder."""
+        with host_of(context).database.transaction("read") as tx:
+            components = {each.name: state_of(tx, each) for each in authored.all_authored(directory)}
         return {
             "tools": [each.name for each in tool_folders(folder_of("tool"))],
             "skills": sorted(each.parent.name for each in folder_of("skill").glob("*/SKILL.md")),
+            "components": components,
         }
 
     @tool
-    def remove_custom_tool(name: Name, type: Literal["tool", "skill"] = "tool") -> str:
-        """Take a tool or a skill out of this Habitat's folder."""
-        if not (folder := folder_of(type) / name).is_dir():
-            raise ToolError(f"There is no {type} {name} in {folder.parent}")
+    def remove_custom_tool(context: ToolContext, name: Name, type: Literal["tool", "skill", "component"] = "tool") -> str:
+        """Take a tool, a skill or a Component out of this Habitat's folder."""
+        place = authored.path_of(directory, name) if type == "component" else folder_of(type) / name
+        if not (place.is_file() if type == "component" else place.is_dir()):
+            raise ToolError(f"There is no {type} {name} in {place.parent}")
         kept = directory.root / ".umwelten" / "removed" / f"{type}-{name}-{secrets.token_hex(4)}"
         kept.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(folder, kept)
+        shutil.move(place, kept)
+        if type == "component":
+            with host_of(context).database.transaction("write") as tx:
+                authored.forget(tx, name)
         return f"The {type} {name} is removed. Its files are now in {kept}."
 
-    return [create_tool, create_skill, reload_tools, reload_skills, list_custom_tools, remove_custom_tool]
+    return [create_tool, create_skill, create_component, reload_tools, reload_skills, list_custom_tools, remove_custom_tool]
 
 
 def _document(name: str, description: str, body: str) -> str:

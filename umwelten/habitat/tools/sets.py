@@ -51,7 +51,7 @@ TOOL_SETS: dict[str, Callable[[WorkDirectory], Sequence[AnyTool]]] = {
 
 # These run or write code. Without a rule of their own they have that of bash, which is `ask`.
 LIKE_BASH = (
-    *("bash", "create_tool", "create_skill", "remove_custom_tool", "agent_ask_claude"),
+    *("bash", "create_tool", "create_skill", "create_component", "remove_custom_tool", "agent_ask_claude"),
     *("provision_from_git", "provision_update", "install_package", "declare_secret"),
 )
 FOR_OPERATORS = (

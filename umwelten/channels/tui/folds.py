@@ -1,0 +1,126 @@
+"""The parts of a chat that are one line until they are opened: tool calls, reasoning and summaries."""
+
+import json
+from collections.abc import Iterable
+
+from rich.text import Text
+from textual.binding import Binding
+from textual.strip import Strip
+
+from umwelten.channels.tui.passages import Passage, indented, plain
+from umwelten.core.context import parse_arguments
+from umwelten.core.messages import Message, ToolCall
+from umwelten.infra.errors import one_line
+from umwelten.infra.masking import masked
+
+MOST_CHARS = 50_000
+THINKING_LINES = 3
+
+
+def capped(text: str, style: str = "", most: int = MOST_CHARS) -> Text:
+    """Masked before it is cut, or the beginning of a secret would show."""
+    shown = plain(masked(text)[:most].rstrip(), style)
+    if len(text) > most:
+        shown.append(f"\n… {len(text) - most:,} more characters are in the session's transcript", "dim italic")
+    return shown
+
+
+class Fold(Passage, can_focus=True):
+    FOCUS_ON_CLICK = False
+    BINDINGS = [Binding("enter,space", "flip", show=False)]
+
+    def __init__(self, title: str = "", body: str = "") -> None:
+        super().__init__()
+        self._title, self._body = title, body
+        self.is_open = False
+
+    def heading(self) -> Text:
+        return plain(self._title, "dim")
+
+    def contents(self) -> Text:
+        return capped(self._body, "dim")
+
+    def set_open(self, is_open: bool) -> None:
+        if is_open != self.is_open:
+            self.is_open = is_open
+            self.redraw()
+
+    def action_flip(self) -> None:
+        self.set_open(not self.is_open)
+
+    def on_click(self) -> None:
+        if not self.text_selection:
+            self.action_flip()
+
+    def draw(self, width: int) -> Iterable[Strip]:
+        sign = ("▾ " if self.is_open else "▸ ", "dim")
+        yield from self.strips(Text.assemble(sign, self.heading(), no_wrap=True, overflow="ellipsis"), width)
+        if self.is_open:
+            yield from indented(self.strips(self.contents(), width - 2), "  ")
+
+
+class Reasoning(Fold):
+    """While the model is at it, its last lines show even when it is closed."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(body=text)
+        self._is_live = False
+
+    def grow_to(self, text: str, *, is_live: bool) -> None:
+        if (text, is_live) != (self._body, self._is_live):
+            self._body, self._is_live = text, is_live
+            self.redraw()
+
+    def heading(self) -> Text:
+        if self._is_live or self.is_open:
+            return Text("Reasoning", "dim")
+        return Text.assemble(("Reasoning  ", "dim"), plain(one_line(masked(self._body), 300), "dim italic"))
+
+    def contents(self) -> Text:
+        return capped(self._body.strip(), "dim italic")
+
+    def draw(self, width: int) -> Iterable[Strip]:
+        yield from super().draw(width)
+        if self._is_live and not self.is_open:
+            latest = plain(" ".join(masked(self._body)[-MOST_CHARS // 10 :].split()), "dim italic")
+            yield from indented(self.strips(latest, width - 2)[-THINKING_LINES:], "  ")
+
+
+class ToolCard(Fold):
+    def __init__(self, call: ToolCall) -> None:
+        super().__init__()
+        self._call = call
+        self._result: Message | None = None
+
+    def finish(self, result: Message) -> None:
+        self._result = result
+        self.redraw()
+
+    def heading(self) -> Text:
+        result = self._result
+        sign = ("• ", "yellow") if result is None else ("✗ ", "red") if result.is_error else ("✓ ", "green")
+        name = plain(one_line(self._call.name, 80), "bold")
+        given = plain(one_line(", ".join(value for _, value in self._arguments()), 300), "dim")
+        return Text.assemble(sign, name, "  ", given)
+
+    def contents(self) -> Text:
+        parts = [Text.assemble(plain(name and f"{name}: ", "cyan"), capped(value)) for name, value in self._arguments()]
+        if result := self._result:
+            style = "red" if result.is_error else "dim"
+            parts.append(Text.assemble(("→ ", style), capped(result.content or "(nothing)", style)))
+        return Text("\n", overflow="fold", tab_size=4).join(parts)
+
+    def draw(self, width: int) -> Iterable[Strip]:
+        yield from super().draw(width)
+        if self._result and self._result.is_error and not self.is_open:
+            why = plain(one_line(masked(self._result.content), 2 * max(width - 12, 10)), "red")
+            yield from indented(self.strips(why, width - 4), "    ")
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        parsed = parse_arguments(self._call.arguments)
+        if parsed is None:
+            return [("", masked(self._call.arguments))]
+        return [
+            (name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+            for name, value in masked(parsed).items()
+        ]

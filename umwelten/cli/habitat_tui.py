@@ -1,0 +1,50 @@
+"""`umwelten habitat tui`."""
+
+import os
+import sys
+
+from umwelten.cli import common
+from umwelten.cli.habitat import AgentId, RuntimeName, SkipOnboard, open_habitat
+from umwelten.cli.habitat_visit import Visit
+from umwelten.infra.errors import InputError
+
+commands = common.command_group()
+
+
+@commands.command()
+def tui(
+    work_dir: common.WorkDir = None,
+    provider: common.ProviderName = None,
+    model: common.ModelName = None,
+    session: common.Session = None,
+    user: common.User = None,
+    agent: AgentId = None,
+    runtime: RuntimeName = None,
+    budget_dollars: common.BudgetDollars = None,
+    budget_tokens: common.BudgetTokens = None,
+    budget_steps: common.BudgetSteps = None,
+    sessions_dir: common.SessionsDir = None,
+    env_prefix: common.EnvPrefix = "HABITAT",
+    skip_onboard: SkipOnboard = False,
+    all_tools: common.AllTools = False,
+) -> None:
+    """Talk to the agent in a folder on the whole screen, with its sessions, tool calls and approvals.
+
+    F1 lists the keys. Leaving cancels nothing: a turn that is running or waits for approval goes on when its
+    session is opened again. A budget is for each turn.
+    """
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError("`umwelten habitat tui` needs a terminal; in a pipe or a script, use `umwelten habitat`")
+    if os.environ.get("TERM") == "dumb":
+        raise InputError("This terminal cannot show a full screen (TERM is dumb); use `umwelten habitat`")
+    budget = common.budget_from(budget_dollars, budget_tokens, budget_steps)
+
+    async def talk() -> int:
+        from umwelten.channels.tui.running import run_tui
+
+        opened = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)
+        visit = Visit.to(opened, session, user, budget, agent, runtime)
+        visit.mention_schedules()
+        return await run_tui(await visit.seat())
+
+    sys.exit(common.run_turns(talk()))
