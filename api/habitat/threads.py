@@ -117,7 +117,6 @@ def _unfinished(tx: Connection, task_id: str, visit: Visit) -> dict[str, Any]:
 
 
 def _sent(tx: Connection, task_id: str) -> list[Json]:
-    """Its prompt, then whatever has steered it."""
     return [
         {"id": f"{task_id}-sent-{number}", "role": "user", "parts": user_parts(row.message, None)}
         for number, row in enumerate(history.sent_to(tx, task_id))

@@ -19,6 +19,7 @@ MAX_BYTES = 20 * 2**20
 MAX_REDIRECTS = 10
 SECONDS = 60
 
+_ANYWHERE = ("0.0.0.0/0", "::/0")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -62,6 +63,16 @@ async def fetch(
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise FetchError(f"{one_line(given, 200)} could not be fetched: {one_line(error, 200)}") from None
     raise FetchError(f"{one_line(given, 200)} redirects more than {MAX_REDIRECTS} times")
+
+
+async def redirect_of(given: str) -> str | None:
+    """Where a URL that the operator chose sends a browser, if anywhere. It may be private, and is not followed."""
+    try:
+        async with asyncio.timeout(SECONDS):
+            _, location = await _request(_as_written(given), _ANYWHERE, "GET", {}, None, aiohttp.CookieJar())
+            return location and urljoin(given, location)
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise FetchError(f"{one_line(given, 200)} could not be fetched: {one_line(error, 200)}") from None
 
 
 async def check_address(given: str, allowed: Sequence[str]) -> None:

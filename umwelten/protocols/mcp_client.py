@@ -105,6 +105,14 @@ class McpConnection:
                 raise McpError(self._explain(error)) from None
         raise AssertionError
 
+    async def read(self, uri: str, seconds: float) -> types.ReadResourceResult:
+        client = await self.client()
+        try:
+            async with asyncio.timeout(seconds):
+                return await client.read_resource(uri)
+        except Exception as error:
+            raise McpError(self._explain(error)) from None
+
     async def close(self) -> None:
         self._is_closed = True
         await self._drop()

@@ -78,6 +78,11 @@ def prompt_of(tx: Connection, task_id: str) -> str:
     return first[0].message.content if first else ""
 
 
+def sent_to(tx: Connection, task_id: str) -> Sequence[InboxRow]:
+    """Its prompt, then whatever has steered it."""
+    return INBOX.query(tx, _SENT.where(~INBOX.c.is_for_later), task=task_id)
+
+
 def waiting(tx: Connection, task_id: str) -> Sequence[InboxRow]:
     return INBOX.query(tx, _WAITING, task=task_id)
 
