@@ -2,10 +2,11 @@
 
 import importlib.util
 import re
+import sys
 from dataclasses import dataclass
 
 from umwelten.core.reply import ChatAddress
-from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.errors import ConfigError, InputError, one_line
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,10 @@ class Platform:
     """The module that the extra of the same name installs."""
     ids: str
     """The pattern of a chat's id."""
+    tokens: str
+    """The pattern of a bot's token."""
     token_source: str
+    base_url: str
 
     @property
     def title(self) -> str:
@@ -32,17 +36,36 @@ class Platform:
     def is_installed(self) -> bool:
         return importlib.util.find_spec(self.library) is not None
 
+    def check_installed(self) -> None:
+        if not self.is_installed():
+            where = ", on Python 3.14 or older" if self.name == "telegram" and sys.version_info >= (3, 15) else ""
+            raise ConfigError(f"The {self.title} bot needs an extra{where}: pip install 'umwelten[{self.name}]'")
+
 
 PLATFORMS = {
-    "telegram": Platform("telegram", "aiogram", r"-?[0-9]{1,19}(:[0-9]{1,19})?", "@BotFather"),
-    "discord": Platform("discord", "discord", r"[0-9]{1,20}", "Bot in Discord's developer portal"),
+    "telegram": Platform(
+        "telegram",
+        library="aiogram",
+        ids=r"-?[0-9]{1,19}(:[0-9]{1,19})?",
+        tokens=r"[0-9]+:[\w-]+",
+        token_source="@BotFather",
+        base_url="https://api.telegram.org",
+    ),
+    "discord": Platform(
+        "discord",
+        library="discord",
+        ids=r"[0-9]{1,20}",
+        tokens=r"[\w.-]+",
+        token_source="the Bot page of Discord's developer portal",
+        base_url="https://discord.com/api/v10",
+    ),
 }
 
 
 def address_of(channel: str) -> ChatAddress:
-    name, _, chat = channel.partition(":")
+    name, _, chat = (each.strip() for each in channel.lower().partition(":"))
     if name not in PLATFORMS or not re.fullmatch(PLATFORMS[name].ids, chat):
         raise InputError(
             f'"{one_line(channel, 60)}" is not an id such as telegram:42 or discord:42; /status in a chat shows them'
         )
-    return ChatAddress(channel=channel)
+    return ChatAddress(channel=f"{name}:{chat}")
