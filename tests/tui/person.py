@@ -39,6 +39,10 @@ class Person:
         self.pilot, self.app, self.habitat = pilot, pilot.app, habitat
 
     @property
+    def session(self):
+        return self.app.chat.session_id
+
+    @property
     def strips(self):
         return self.app.screen._compositor.render_strips()
 
@@ -80,18 +84,18 @@ class Person:
         y = next(y for y, line in enumerate(lines) if text in line)
         await self.pilot.click(offset=(lines[y].index(text), y))
 
-    async def decide(self, text, key):
-        """Read the call that has the text, for as long as the screen wants it to be read, and press the key."""
+    async def decide(self, text, *keys):
+        """Read the call that has the text, for as long as the screen wants it to be read, and press the keys."""
         await self.sees("needs approval", text)
         await eventually(lambda: self.app.chat.query_one(Question).answerable, "the call to be answerable")
-        self.press(key)
+        self.press(*keys)
 
 
 @contextlib.asynccontextmanager
-async def sitting(folder, model, *, session=None, size=(100, 35), **options):
-    habitat = await Habitat.create(folder, model=model, **options)
+async def sitting(folder, model, *, session=None, size=(100, 35)):
+    habitat = await Habitat.create(folder, model=model)
     app = ChatApp(await Visit.to(habitat, session, "ada", None, None, None).seat())
     async with app.run_test(size=size, notifications=True) as pilot:
         person = Person(pilot, habitat)
-        await eventually(lambda: app.chat.session_id, "the session to open")
+        await eventually(lambda: person.session, "the session to open")
         yield person

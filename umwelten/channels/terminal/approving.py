@@ -11,6 +11,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from umwelten.channels.terminal.text import escaped
 from umwelten.core.handle import TaskHandle, settle
 from umwelten.core.task import Approval
 
@@ -20,14 +21,13 @@ _UNCLEAR = re.compile(r"(y|yes)\b.|(ok|okay|sure|yeah|yep|go)\b", re.IGNORECASE)
 
 
 def described(approval: Approval, standing: str = "needs approval") -> str:
-    """All of the arguments. Whatever could hide or rearrange text on a terminal is written as an escape."""
+    """With all of its arguments."""
     arguments = json.dumps(approval.arguments, ensure_ascii=False)
     if len(arguments) > 100:
         arguments = json.dumps(approval.arguments, ensure_ascii=False, indent=2)
     why = f" ({' '.join(approval.reason.split())})" if approval.reason else ""
     whose = f"{approval.agent}'s " if approval.agent else ""
-    text = f"{whose}{approval.tool} {standing}{why}: {arguments}"
-    return "".join(sign if sign.isprintable() or sign == "\n" else json.dumps(sign)[1:-1] for sign in text)
+    return escaped(f"{whose}{approval.tool} {standing}{why}: {arguments}")
 
 
 def with_commands(approval: Approval, work_dir: Path | None) -> str:

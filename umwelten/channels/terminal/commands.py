@@ -1,9 +1,9 @@
 """What a line that is typed at a terminal means: a slash command, a skill or a message."""
 
+import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 from umwelten.channels.terminal.one_shot import Opener
@@ -107,7 +107,8 @@ class Commands:
         if not path:
             raise InputError("/attach needs the path of a file")
         # A terminal quotes or escapes a path that is dragged onto it.
-        await chat.add_attachment_from_path(path if Path(path).exists() else path.strip("'\"").replace("\\ ", " "))  # noqa: ASYNC240
+        is_as_typed = await in_thread(lambda: os.path.exists(path))  # noqa: PTH110 - Path's raises for a long name
+        await chat.add_attachment_from_path(path if is_as_typed else path.strip("'\"").replace("\\ ", " "))
         self._display.say("It goes with your next message.")
 
     async def _compact_command(self, chat: Interaction, strategy: str) -> None:

@@ -1,5 +1,6 @@
 """Putting other people's text, and figures, on a terminal."""
 
+import json
 import re
 from datetime import timedelta
 
@@ -16,6 +17,11 @@ _CUT_SHORT = {
 def harmless(text: str) -> str:
     """Text without control characters, with which a file or a model could drive the terminal."""
     return _CONTROLS.sub("", text)
+
+
+def escaped(text: str) -> str:
+    """Whatever could hide or rearrange text on a terminal is written as an escape, so that nothing goes unseen."""
+    return "".join(sign if sign.isprintable() or sign == "\n" else json.dumps(sign)[1:-1] for sign in text)
 
 
 def spend_line(usage: TokenUsage, cost: Cost | None) -> str:

@@ -17,7 +17,8 @@ STRAYS_SECONDS = 0.5
 class ChatApp(App[None]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS = [Binding("ctrl+z", "suspend_process", priority=True)]
+    # With priority, Ctrl-Q would overtake the Enter before it.
+    BINDINGS = [Binding("ctrl+q", "quit"), Binding("ctrl+z", "suspend_process", priority=True)]
 
     def __init__(self, seat: Seat, strays: Strays | None = None) -> None:
         super().__init__()
@@ -40,6 +41,9 @@ class ChatApp(App[None]):
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.chat.talk.settle(), LEAVING_SECONDS)
         self.exit()
+
+    def _print_error_renderables(self) -> None:
+        """Textual's report of a fault lists local variables, and those may hold secrets. `run_tui` raises it."""
 
     def _show_strays(self) -> None:
         if self._strays and (text := self._strays.new_text()):

@@ -33,8 +33,7 @@ class Chat(Screen[None]):
     AUTO_FOCUS = "Composer"
     BINDINGS = [
         Binding("escape", "escape"),
-        Binding("ctrl+c", "interrupt", priority=True),
-        Binding("ctrl+d", "leave_if_empty", priority=True),
+        Binding("ctrl+c", "interrupt"),
         Binding("ctrl+y", "decide(True)", priority=True),
         Binding("ctrl+n", "decide(False)", priority=True),
         Binding("ctrl+o", "flip_folds"),
@@ -126,10 +125,8 @@ class Chat(Screen[None]):
         self._show_earlier(self.session_id, self._transcript.start)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Otherwise these keys are the box's own."""
-        if action == "decide":
-            return self._question.shown is not None
-        return action != "leave_if_empty" or not self._composer.text
+        """With nothing to decide, Ctrl-Y is the box's redo."""
+        return action != "decide" or self._question.shown is not None
 
     def action_escape(self) -> None:
         if self.focused is not self._composer:
@@ -138,19 +135,14 @@ class Chat(Screen[None]):
             self.talk.stop()
 
     def action_interrupt(self) -> None:
-        if selected := self.get_selected_text() or self._composer.selected_text:
+        if selected := self.get_selected_text():
             self.app.copy_to_clipboard(selected)
             self.clear_selection()
             self.notify("Copied.", timeout=1.5)
-        elif self._composer.text:
-            self._composer.set_aside()
         elif self._update.running or self.talk.is_sending:
             self.talk.stop()
         else:
             self.notify("Ctrl-Q leaves.", timeout=2)
-
-    def action_leave_if_empty(self) -> None:
-        self.run_worker(self.app.action_quit())
 
     def action_decide(self, is_yes: bool) -> None:
         if approval := self._question.answerable:

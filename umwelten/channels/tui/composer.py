@@ -65,6 +65,10 @@ class Composer(TextArea):
             self._send()
         elif event.key in ("ctrl+j", "shift+enter", "alt+enter", "ctrl+enter"):
             self._write("\n")
+        elif event.key == "ctrl+c" and self.text and not (self.selected_text or self.screen.selections):
+            self.set_aside()
+        elif event.key == "ctrl+d" and not self.text:
+            self.post_message(self.Sent("/exit"))
         elif event.key == "tab" and (names := self._matches()):
             self.put(f"{names[0]} " if len(names) == 1 else os.path.commonprefix(names))
         elif event.key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location) and self._earlier:

@@ -24,7 +24,7 @@ MOST_SESSIONS = 1000
 MOST_SHOWN = 100
 KEYS = {
     "Enter": "send; while a turn runs, steer it",
-    "Ctrl-J": "start a new line; so does Shift-Enter in most terminals",
+    "Ctrl-J": "start a new line; so does Shift-Enter in some terminals",
     "Up, Down": "bring back what you sent",
     "Tab": "complete a command",
     "Esc": "stop the turn",
@@ -68,6 +68,7 @@ class SessionList(ModalScreen[str | None]):
 
     BINDINGS = [
         Binding("escape,ctrl+s,ctrl+c", "dismiss(None)", show=False, priority=True),
+        Binding("ctrl+q", "app.quit", show=False),
         *(Binding(key, f"move('cursor_{key}')", show=False) for key in ("up", "down")),
         *(Binding(f"page{key}", f"move('page_{key}')", show=False) for key in ("up", "down")),
     ]
@@ -112,7 +113,7 @@ class SessionList(ModalScreen[str | None]):
 
 
 class Help(ModalScreen[None]):
-    BINDINGS = [Binding("escape,f1,enter,q,ctrl+c", "dismiss", show=False)]
+    BINDINGS = [Binding("escape,f1,enter,q,ctrl+c", "dismiss", show=False), Binding("ctrl+q", "app.quit", show=False)]
 
     def __init__(self, commands: Mapping[str, tuple[str, str]]) -> None:
         super().__init__()
@@ -121,8 +122,8 @@ class Help(ModalScreen[None]):
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog") as dialog:
             dialog.border_title, dialog.border_subtitle = "Keys and commands", "Esc closes"
-            table = Table.grid(Column(style="cyan", max_width=18, overflow="fold"), Column(ratio=1), padding=(0, 2))
-            table.expand = True
+            names = Column(style="cyan", ratio=1, overflow="fold")
+            table = Table.grid(names, Column(ratio=2), padding=(0, 1), expand=True)
             for name, meaning in [*KEYS.items(), ("", ""), *self._commands.items()]:
                 table.add_row(plain(name), plain(meaning))
             yield Static(table)

@@ -1,12 +1,12 @@
 """The parts of a chat that are one line until they are opened: tool calls, reasoning and summaries."""
 
-import json
 from collections.abc import Iterable
 
 from rich.text import Text
 from textual.binding import Binding
 from textual.strip import Strip
 
+from umwelten.channels.tui.fields import field_lines, named_values
 from umwelten.channels.tui.passages import Passage, indented, plain
 from umwelten.core.context import parse_arguments
 from umwelten.core.messages import Message, ToolCall
@@ -17,11 +17,11 @@ MOST_CHARS = 50_000
 THINKING_LINES = 3
 
 
-def capped(text: str, style: str = "", most: int = MOST_CHARS) -> Text:
+def capped(text: str, style: str = "") -> Text:
     """Masked before it is cut, or the beginning of a secret would show."""
-    shown = plain(masked(text)[:most].rstrip(), style)
-    if len(text) > most:
-        shown.append(f"\n… {len(text) - most:,} more characters are in the session's transcript", "dim italic")
+    shown = plain(masked(text)[:MOST_CHARS].rstrip(), style)
+    if len(text) > MOST_CHARS:
+        shown.append(f"\n… {len(text) - MOST_CHARS:,} more characters are in the session's transcript", "dim italic")
     return shown
 
 
@@ -37,8 +37,8 @@ class Fold(Passage, can_focus=True):
     def heading(self) -> Text:
         return plain(self._title, "dim")
 
-    def contents(self) -> Text:
-        return capped(self._body, "dim")
+    def contents(self, width: int) -> Iterable[Strip]:
+        return self.strips(capped(self._body, "dim"), width)
 
     def set_open(self, is_open: bool) -> None:
         if is_open != self.is_open:
@@ -56,7 +56,7 @@ class Fold(Passage, can_focus=True):
         sign = ("▾ " if self.is_open else "▸ ", "dim")
         yield from self.strips(Text.assemble(sign, self.heading(), no_wrap=True, overflow="ellipsis"), width)
         if self.is_open:
-            yield from indented(self.strips(self.contents(), width - 2), "  ")
+            yield from indented(self.contents(width - 2), "  ")
 
 
 class Reasoning(Fold):
@@ -76,8 +76,8 @@ class Reasoning(Fold):
             return Text("Reasoning", "dim")
         return Text.assemble(("Reasoning  ", "dim"), plain(one_line(masked(self._body), 300), "dim italic"))
 
-    def contents(self) -> Text:
-        return capped(self._body.strip(), "dim italic")
+    def contents(self, width: int) -> Iterable[Strip]:
+        return self.strips(capped(self._body.strip(), "dim italic"), width)
 
     def draw(self, width: int) -> Iterable[Strip]:
         yield from super().draw(width)
@@ -100,15 +100,19 @@ class ToolCard(Fold):
         result = self._result
         sign = ("• ", "yellow") if result is None else ("✗ ", "red") if result.is_error else ("✓ ", "green")
         name = plain(one_line(self._call.name, 80), "bold")
+        if self.is_open:
+            return Text.assemble(sign, name)
         given = plain(one_line(", ".join(value for _, value in self._arguments()), 300), "dim")
         return Text.assemble(sign, name, "  ", given)
 
-    def contents(self) -> Text:
-        parts = [Text.assemble(plain(name and f"{name}: ", "cyan"), capped(value)) for name, value in self._arguments()]
+    def contents(self, width: int) -> Iterable[Strip]:
+        fields = [(plain(f"{name}:", "cyan"), capped(value)) for name, value in self._arguments()]
         if result := self._result:
-            style = "red" if result.is_error else "dim"
-            parts.append(Text.assemble(("→ ", style), capped(result.content or "(nothing)", style)))
-        return Text("\n", overflow="fold", tab_size=4).join(parts)
+            sign, style = ("red", "red") if result.is_error else ("green", "dim")
+            parsed = parse_arguments(result.content) if len(result.content) <= MOST_CHARS else None
+            given = named_values(parsed) if parsed else [("result", result.content or "(nothing)")]
+            fields += [(plain(f"→ {name}:", sign), capped(value, style)) for name, value in given]
+        return field_lines(self, fields, width)
 
     def draw(self, width: int) -> Iterable[Strip]:
         yield from super().draw(width)
@@ -118,9 +122,4 @@ class ToolCard(Fold):
 
     def _arguments(self) -> list[tuple[str, str]]:
         parsed = parse_arguments(self._call.arguments)
-        if parsed is None:
-            return [("", masked(self._call.arguments))]
-        return [
-            (name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-            for name, value in masked(parsed).items()
-        ]
+        return named_values({"arguments": self._call.arguments} if parsed is None else parsed)

@@ -3,10 +3,12 @@
 Each is one widget however long its text is, since a widget for each paragraph or table cell makes a chat slow.
 """
 
+import time
 from collections.abc import Iterable
 
 from rich.console import RenderableType
 from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from rich.theme import Theme
 from textual.geometry import Size
@@ -17,6 +19,8 @@ from textual.widget import Widget
 from umwelten.channels.terminal.markdown import WholeMarkdown, end_of_whole_blocks
 from umwelten.channels.terminal.text import harmless
 from umwelten.infra.masking import masked
+
+REST_PER_DRAWING = 4
 
 # Rich's own have a black ground, or are too dark to read on a dark one.
 _MARKDOWN_STYLES = Theme(
@@ -102,13 +106,16 @@ class Prose(Passage):
         super().__init__()
         self._markdown = markdown
         self._settled: tuple[int, str, list[Strip]] = 0, "", []
+        self._rested_at = 0.0
 
     def grow_to(self, markdown: str) -> None:
-        if markdown != self._markdown:
+        """A block that is slow to draw, such as long code, skips calls, which leaves time for keys and the turn."""
+        if markdown != self._markdown and time.monotonic() >= self._rested_at:
             self._markdown = markdown
             self.redraw()
 
     def draw(self, width: int) -> Iterable[Strip]:
+        began = time.thread_time()
         drawn_at, settled, lines = self._settled
         if drawn_at != width or not self._markdown.startswith(settled):
             settled, lines = "", []
@@ -117,7 +124,9 @@ class Prose(Passage):
         if cut := end_of_whole_blocks(rest[: rest.rfind("\n") + 1]):
             settled, lines = settled + rest[:cut], self._joined(lines, rest[:cut], width)
         self._settled = width, settled, lines
-        return self._joined(lines, rest[cut:], width)
+        lines = self._joined(lines, rest[cut:], width)
+        self._rested_at = time.monotonic() + REST_PER_DRAWING * (time.thread_time() - began)
+        return lines
 
     def _joined(self, before: list[Strip], markdown: str, width: int) -> list[Strip]:
         code_theme = "github-dark" if self.app.current_theme.dark else "friendly"
@@ -129,4 +138,4 @@ class Prose(Passage):
 
 
 def indented(lines: Iterable[Strip], margin: str) -> list[Strip]:
-    return [Strip([Segment(margin), *line]) for line in lines]
+    return [Strip([Segment(margin, Style(dim=True)), *line]) for line in lines]

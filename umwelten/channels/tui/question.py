@@ -1,16 +1,36 @@
 """The call that waits for the person's yes, shown whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
+from textual.strip import Strip
 
-from umwelten.channels.terminal.approving import described
+from umwelten.channels.terminal.text import escaped
+from umwelten.channels.tui.fields import field_lines, named_values
 from umwelten.channels.tui.passages import Passage
 from umwelten.core.task import Approval
 
 READING_SECONDS = 0.4
+
+
+class _Call(Passage):
+    approval: Approval | None = None
+
+    def draw(self, width: int) -> Iterable[Strip]:
+        if not (approval := self.approval):
+            return
+        whose = f"{approval.agent}'s " if approval.agent else ""
+        why = f" ({' '.join(approval.reason.split())})" if approval.reason else ""
+        named = Text.assemble((escaped(whose + approval.tool), "bold"), escaped(f" needs approval{why}"))
+        yield from self.strips(named, width)
+        given = named_values(approval.arguments)
+        yield from field_lines(
+            self,
+            [(Text(escaped(name).replace("\n", r"\n") + ":", "cyan"), Text(escaped(value))) for name, value in given],
+            width,
+        )
 
 
 class Question(VerticalScroll, can_focus=False):
@@ -20,23 +40,22 @@ class Question(VerticalScroll, can_focus=False):
         self.shown: Approval | None = None
         self.answerable: Approval | None = None
         """The same, after a moment: a key that was pressed twice for one call must not decide the next."""
-        self._call = Passage()
+        self._call = _Call()
 
     def compose(self) -> ComposeResult:
         yield self._call
 
     def ask(self, approvals: Sequence[Approval]) -> None:
         first = approvals[0] if approvals else None
-        title = f"Run it? ({len(approvals) - 1} more after this)" if approvals[1:] else "Run it?"
+        title = "Run it? ^Y yes, ^N no" + (f" ({len(approvals) - 1} more after this)" if approvals[1:] else "")
         if title != self.border_title:
             self.border_title = title
         if first == self.shown:
             return
         self.shown, self.answerable, self.display = first, None, first is not None
         if first:
-            text = Text(described(first), overflow="fold")
-            text.stylize("bold", 0, text.plain.index(" needs approval"))
-            self._call.show(text)
+            self._call.approval = first
+            self._call.redraw()
             self.scroll_home(animate=False)
             self.call_after_refresh(self.set_timer, READING_SECONDS, lambda: self._allow(first))
             self.app.bell()

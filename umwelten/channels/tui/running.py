@@ -31,6 +31,8 @@ async def run_tui(seat: Seat) -> int:
         unseen = strays.new_text(LAST_LINES)
     for line in filter(None, [unseen, *await _farewell(seat, app.chat.session_id)]):
         print(harmless(line), file=sys.stderr)
+    if app._exception:
+        raise app._exception
     return app.return_code or 0
 
 
