@@ -1,10 +1,13 @@
 """The embedded Temporal server: a file-backed dev server on loopback, tuned for short steps."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from umwelten.infra.programs import TEMPORAL
 from umwelten.infra.services import Launch, Service
+from umwelten.infra.settings import settings
 
 RETENTION_DAYS = 30
 
@@ -51,3 +54,12 @@ def _launch(folder: Path, ports: Sequence[int]) -> Launch:
 
 
 EMBEDDED_TEMPORAL = Service("temporal", 2, _launch)
+
+
+def workflows_page() -> str | None:
+    """The Temporal UI's list of workflows, if it is known where that is. This blocks."""
+    given = settings()
+    ports = None if given.temporal_address else EMBEDDED_TEMPORAL.ports()
+    base = given.temporal_ui_url or (ports and f"http://127.0.0.1:{ports[1]}")
+    namespace = (given.temporal_address and os.environ.get("TEMPORAL_NAMESPACE")) or "default"
+    return f"{base.rstrip('/')}/namespaces/{quote(namespace, safe='')}/workflows" if base else None

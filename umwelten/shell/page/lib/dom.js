@@ -15,8 +15,16 @@ export function h(tag, properties = {}, ...children) {
   return fill(element, children);
 }
 
-export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+/** A child that is already there is not taken out, and so keeps its focus. */
+export function fill(element, ...given) {
+  const children = given.flat(Infinity).filter((child) => child || child === 0);
+  const staying = element.firstChild && new Set(children);
+  for (const child of [...element.childNodes]) if (!staying.has(child)) child.remove();
+  let next = element.firstChild;
+  for (const child of children) {
+    if (child === next) next = next.nextSibling;
+    else next ? next.before(child) : element.append(child);
+  }
   return element;
 }
 
@@ -37,14 +45,8 @@ export function sync(container, items, keyOf, make) {
     }
     now.set(key, { item, element: element ?? make(item) });
   });
-  for (const [key, { element }] of before) if (now.get(key)?.element !== element) element.remove();
-  let next = container.firstChild;
-  for (const { element } of now.values()) {
-    if (element === next) next = next.nextSibling;
-    else container.insertBefore(element, next);
-  }
   keptIn.set(container, now);
-  return container;
+  return fill(container, Array.from(now.values(), ({ element }) => element));
 }
 
 export function listen(ctx, target, type, listener) {
