@@ -23,10 +23,20 @@ def shown(show):
         ("List<String> and [bold]x[/bold]", "List<String>and[bold]x[/bold]"),
         (f"| a |\n| - |\n| {URL} |", URL),
         (f"See [this][1].\n\n[1]: {URL}", URL),
+        ("| type |\n| - |\n| `str | None` |", "str|None"),
+        ("|" + "h|" * 20 + "\n|" + "-|" * 20 + "\n|" + "v|" * 19 + "last|", "last"),
+        ("".join("  " * depth + f"- item{depth}\n" for depth in range(12)), "item11"),
+        (">" * 12 + " deep", "deep"),
     ],
 )
 def test_no_text_is_left_out(text, kept):
     assert kept in "".join(shown(lambda console: print_markdown(console, text)).split())
+
+
+def test_a_line_ends_where_the_model_ended_it():
+    lines = shown(lambda console: print_markdown(console, "Ada Lovelace\n12 St James's Square")).splitlines()
+
+    assert [line.strip() for line in lines] == ["Ada Lovelace", "12 St James's Square"]
 
 
 def test_of_a_block_taller_than_the_screen_the_newest_lines_are_shown():

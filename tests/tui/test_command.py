@@ -53,7 +53,7 @@ def test_a_turn_that_is_left_midway_is_finished_on_coming_back_and_its_tool_runs
     machine.tool("noisy", NOISY)
     shown = io.StringIO()
 
-    first = opened(machine, "--session", "trip", UMWELTEN_GRACE_SECONDS="0")
+    first = opened(machine, "--session", "trip", UMWELTEN_GRACE_SECONDS="0.1")
     first.logfile_read = shown
     first.expect_exact(FULL_SCREEN)
     first.expect_exact("This is a new session")
@@ -81,7 +81,7 @@ def test_a_turn_that_is_left_midway_is_finished_on_coming_back_and_its_tool_runs
 
 
 def test_without_a_terminal_it_names_the_command_to_use_and_creates_nothing(machine):
-    refused = machine.run("habitat", "tui", expect=2)
+    refused = machine.run("habitat", "tui", expect=1)
 
     assert "needs a terminal; in a pipe or a script, use `umwelten habitat`" in refused.err
     assert not machine.work.exists()
@@ -95,7 +95,7 @@ def test_without_a_terminal_it_names_the_command_to_use_and_creates_nothing(mach
 def test_what_keeps_it_from_starting_is_said_on_the_ordinary_screen(machine, arguments, variables, cause):
     terminal = opened(machine, *arguments, **variables)
 
-    assert cause in last_words(terminal, 2)
+    assert cause in last_words(terminal, 1)
     assert FULL_SCREEN not in terminal.before
     assert "Traceback" not in terminal.before
 

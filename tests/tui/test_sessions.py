@@ -95,7 +95,8 @@ async def test_a_long_session_opens_at_its_end_and_pages_back_without_a_gap(fold
         seen = set(numbers())
         while (top := min(seen)) > 1920:
             person.press("pageup")
-            await eventually(lambda: min(numbers()) < top, "earlier messages")
+            await eventually(lambda: min(numbers()) < top, "the page before")
+            await person.sees(without=["earlier messages"])
             seen.update(numbers())
         assert seen == set(range(top, 2000))
 

@@ -55,7 +55,7 @@ async def test_each_call_is_approved_or_denied_by_a_key_of_its_own(folder):
 
     assert (folder / "first").exists()
     assert not (folder / "second").exists()
-    assert "denied" in model.requests[1].results[1]
+    assert "did not approve" in model.requests[1].results[1]
 
 
 async def test_a_message_denies_a_waiting_call_and_a_typed_yes_decides_nothing(folder):
@@ -117,20 +117,22 @@ async def test_a_model_without_its_key_is_named_once_and_the_message_is_kept(fol
     assert screen.count("OPENROUTER_API_KEY") == 1
 
 
-async def test_a_line_that_is_refused_goes_back_into_the_box(folder):
+async def test_a_refused_line_goes_back_into_the_box_and_a_broken_folder_loses_no_message(folder):
     model = ScriptedModel(["Back again."])
     async with sitting(folder, model) as person:
         person.send("/attach " + "x" * 300)
         await person.sees("too long", "│ /attach")
-        put(folder, {"config.json": "{"})
         person.press("ctrl+c")
-        person.send("Are you there?")
-        await person.sees("config.json", "│ Are you there?")
 
+        put(folder, {"config.json": "{"})
+        person.send("Are you there?")
+        await person.sees_the_end("Are you there?", "config.json")
         put(folder, {"config.json": "{}"})
-        person.press("enter")
-        await person.sees_the_end("Back again.")
-        assert [request.prompt for request in model.requests] == ["Are you there?"]
+        person.send("And now?")
+        screen = await person.sees_the_end("Back again.")
+
+    assert screen.count("config.json") == 1
+    assert [each["content"] for each in model.requests[0].messages[1:]] == ["Are you there?", "And now?"]
 
 
 async def test_the_box_completes_commands_recalls_lines_and_takes_a_huge_paste(folder):

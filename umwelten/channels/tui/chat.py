@@ -56,6 +56,7 @@ class Chat(Screen[None]):
         self._follower: Follower | None = None
         self._update = Update()
         self._drawing = asyncio.Lock()
+        self._is_command = False
 
     def compose(self) -> ComposeResult:
         yield from (self._heading, self._transcript, self._activity, self._question)
@@ -76,12 +77,12 @@ class Chat(Screen[None]):
         self._composer.give_back(line)
 
     async def show(self, chat: Interaction) -> None:
-        is_another = chat.id != self.session_id
+        is_another, name = chat.id != self.session_id, chat._habitat_name() or ""
         if is_another or (len(self._transcript.children) > MOST_WIDGETS and self._transcript.is_at_end):
-            await self._open(chat.id)
+            await self._open(chat.id, name)
         elif self._follower:
             self._follower.look_now()
-        self._heading.set_names(self._habitat.name, chat._answerer(), chat.id)
+        self._heading.set_names(name, chat._answerer(), chat.id)
         if is_another:
             await self._mention_parked()
 
@@ -107,7 +108,8 @@ class Chat(Screen[None]):
             self.talk.enter(sent.text)
 
     def on_text_area_changed(self) -> None:
-        if self._composer.text == "/":
+        was_command, self._is_command = self._is_command, self._composer.text.startswith("/")
+        if self._is_command and not was_command:
             self._learn_skills()
         self._suggestions.show(self._composer.suggestions())
 
@@ -176,13 +178,13 @@ class Chat(Screen[None]):
 
     # Keeping in step with the store.
 
-    async def _open(self, session_id: str) -> None:
+    async def _open(self, session_id: str, name: str) -> None:
         page, place = await self._database.read(reading.latest, session_id)
         async with self._drawing:
             self.workers.cancel_group(self, "follow")
             self.session_id, self._update = session_id, Update()
             self._follower = Follower(self._habitat._host, session_id, place)
-            await self._transcript.begin(page, self._welcome())
+            await self._transcript.begin(page, self._welcome(name))
             self._show_state()
         self._follow(self._follower)
         self._count_spend()
@@ -239,6 +241,6 @@ class Chat(Screen[None]):
             which = "Another session waits" if count == 1 else f"{count} other sessions wait"
             self.say(f"{which} for approval. Ctrl-S lists the sessions.", "yellow")
 
-    def _welcome(self) -> Text:
+    def _welcome(self, name: str) -> Text:
         about = f"This is a new session with the agent in {self._habitat.work_dir}."
-        return Text.assemble(plain(f"{self._habitat.name}\n", "bold"), plain(about, "dim"))
+        return Text.assemble(plain(f"{name}\n", "bold"), plain(about, "dim"))
