@@ -1,5 +1,6 @@
 """The activity of the Reply workflow."""
 
+import importlib
 from collections.abc import Mapping
 
 from temporalio import activity
@@ -8,6 +9,7 @@ from umwelten.activities.contracts import PushInput
 from umwelten.activities.failures import TryLater, host_of
 from umwelten.activities.heartbeat import heartbeating
 from umwelten.core.host import Host
+from umwelten.infra.threads import in_thread
 
 
 class ReplyActivities:
@@ -17,10 +19,14 @@ class ReplyActivities:
     @activity.defn
     async def reply(self, job: PushInput) -> bool:
         """Whether there is nothing more to tell."""
-        from umwelten.channels.bots.outlet import Busy
-        from umwelten.channels.bots.replying import tell_chat
+        return await heartbeating(self._reply(job))
+
+    async def _reply(self, job: PushInput) -> bool:
+        # Most workers never need it.
+        await in_thread(lambda: importlib.import_module("umwelten.channels.bots.replying"))
+        from umwelten.channels.bots.replying import NotYet, tell_chat
 
         try:
-            return await heartbeating(tell_chat(host_of(self._hosts, job.store), job.job_id))
-        except Busy as busy:
-            raise TryLater(busy.seconds) from None
+            return await tell_chat(host_of(self._hosts, job.store), job.job_id)
+        except NotYet as failure:
+            raise TryLater(failure.retry_in_seconds) from None

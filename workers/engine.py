@@ -14,7 +14,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from umwelten.core.host import Host
 from umwelten.core.models.direct import close_connections
-from umwelten.core.store import tasks
+from umwelten.core.store import replies, tasks
 from umwelten.core.store.rows import JOBS
 from umwelten.core.store.tables import JobRow
 from umwelten.infra import temporal_client
@@ -232,5 +232,6 @@ async def _let_deliveries_finish(hosts: list[Host]) -> None:
         async with asyncio.timeout(DELIVERY_SECONDS):
             for host in hosts:
                 with contextlib.suppress(DatabaseError):
-                    while not host.store.is_gone and await host.database.read(tasks.is_delivering, host.lease.token):
-                        await asyncio.sleep(0.01)
+                    for is_owing in (tasks.is_delivering, replies.is_sending):
+                        while not host.store.is_gone and await host.database.read(is_owing, host.lease.token):
+                            await asyncio.sleep(0.01)

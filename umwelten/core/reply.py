@@ -10,6 +10,8 @@ class ChatAddress(Frozen):
     message: str | None = None
     """The platform's id of the message there that is being answered."""
     is_private: bool = False
+    is_attended: bool = True
+    """Whether somebody there is waiting, and is shown the work."""
 
     @property
     def platform(self) -> str:
@@ -30,6 +32,7 @@ class Told(Frozen):
     """The keys of those that stay."""
     cards: tuple[Card, ...] = ()
     """Those that still have their buttons."""
+    cards_count: int = 0
     progress: str | None = None
     """The message that shows the work, and is deleted after it."""
     progress_count: int = 0

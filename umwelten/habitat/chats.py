@@ -39,7 +39,7 @@ class Platform:
     def check_installed(self) -> None:
         if not self.is_installed():
             where = ", on Python 3.14 or older" if self.name == "telegram" and sys.version_info >= (3, 15) else ""
-            raise ConfigError(f"The {self.title} bot needs an extra{where}: pip install 'umwelten[{self.name}]'")
+            raise ConfigError(f"The {self.title} bot needs its extra{where}: pip install '.[{self.name}]' in a clone")
 
 
 PLATFORMS = {

@@ -103,7 +103,7 @@ class Schedules:
             )
             chat._speaker = None
             if schedule.deliver_to:
-                chat._reply_to = address_of(schedule.deliver_to)
+                chat._reply_to = address_of(schedule.deliver_to).model_copy(update={"is_attended": False})
                 await self._warn_unless_sent_from(habitat, name, chat._reply_to.platform)
             if len(await host.database.read(sessions.queue_of, chat.id)) > 1:
                 return None

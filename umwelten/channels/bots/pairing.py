@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import shlex
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
@@ -57,6 +58,11 @@ class Pairing:
             records.put(tx, _WAITING, person, asdict(Person(person, name, "waiting", code, channel)), CODE_SECONDS)
             return code
 
+    def command_for(self, code: str) -> str:
+        """The first to be let in is most likely the owner."""
+        role = "" if self._directory.config().bots.operators else " (with --operator, if that is you)"
+        return f"umwelten habitat pairing approve {code} -w {shlex.quote(str(self._directory.root))}{role}"
+
     def people(self) -> list[Person]:
         listed = self._directory.config().bots
         roles: dict[str, Role] = dict.fromkeys(listed.users, "user")
@@ -98,7 +104,7 @@ class Pairing:
 
     def _find(self, given: str) -> Person:
         people = self.people()
-        if ":" in given or given.isdigit() and len(given) != 8:
+        if ":" in given:
             person_id = address_of(given).channel
             return next((each for each in people if each.id == person_id), Person(person_id, "", "waiting"))
         for each in people:
