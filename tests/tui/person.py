@@ -80,9 +80,18 @@ class Person:
         self.press("enter")
 
     async def click(self, text):
+        await self.pilot.click(offset=await self._place_of(text))
+
+    async def select(self, text):
+        x, y = await self._place_of(text)
+        await self.pilot.mouse_down(offset=(x, y))
+        await self.pilot.hover(offset=(x + len(text) - 1, y))
+        await self.pilot.mouse_up(offset=(x + len(text) - 1, y))
+
+    async def _place_of(self, text):
         lines = (await self.sees(text)).split("\n")
         y = next(y for y, line in enumerate(lines) if text in line)
-        await self.pilot.click(offset=(lines[y].index(text), y))
+        return lines[y].index(text), y
 
     async def decide(self, text, *keys):
         """Read the call that has the text, for as long as the screen wants it to be read, and press the keys."""

@@ -1,6 +1,8 @@
 """Turns on the full screen: what shows while they run, and what keys do to them."""
 
-from tests.support.habitats import put
+import re
+
+from tests.support.habitats import configure, put
 from tests.support.waiting import eventually
 from tests.tui.person import PAUSE, PausingModel, sitting
 from umwelten.testing import Call, Reply, ScriptedModel
@@ -31,6 +33,27 @@ async def test_a_turn_shows_its_tool_calls_and_streams_its_answer_as_markdown(fo
         await person.sees("path: notes.md", "quenelles", without=["path: gone.md"])
         person.press("ctrl+o")
         await person.sees("path: notes.md", "path: gone.md")
+        person.press("shift+tab")
+        await eventually(lambda: person.app.focused is not person.app.chat.query_one("Composer"))
+        person.press("enter", *"and then")
+        await person.sees("path: notes.md", "│ and then", without=["path: gone.md"])
+
+
+async def test_what_is_being_read_stays_in_place_while_the_answer_grows_and_can_be_copied(folder):
+    model = PausingModel(["".join(f"Stop {number}.\n\n" for number in range(20)) + f"So{PAUSE} far.\n\nThe end."])
+    async with sitting(folder, model, size=(60, 20)) as person:
+        person.send("List the stops.")
+        await person.sees("Stop 19.", "So")
+        person.press("pageup")
+        before = re.findall(r"Stop \d+", await person.sees("Stop 10.", without=["Stop 19."]))
+        model.go_on()
+        assert re.findall(r"Stop \d+", await person.sees_the_end()) == before
+
+        await person.select("Stop 10")
+        person.press("ctrl+c")
+        assert await eventually(lambda: person.app.clipboard) == "Stop 10"
+        person.press("ctrl+end")
+        await person.sees("The end.")
 
 
 async def test_a_stream_that_breaks_off_is_replaced_by_the_next_attempt(folder):
@@ -56,6 +79,18 @@ async def test_each_call_is_approved_or_denied_by_a_key_of_its_own(folder):
     assert (folder / "first").exists()
     assert not (folder / "second").exists()
     assert "did not approve" in model.requests[1].results[1]
+
+
+async def test_the_call_of_a_sub_agent_is_asked_about_under_its_name(folder, tmp_path):
+    project = put(tmp_path / "shop", {"README.md": "A shop."})
+    configure(folder, agents=[{"id": "shop", "name": "Shop", "projectPath": str(project)}])
+    ask = Call("agent_ask", {"agentId": "shop", "message": "Open up."})
+    async with sitting(folder, ScriptedModel([ask, bash("touch open"), "Opened.", "The shop is open."])) as person:
+        person.send("Open the shop.")
+        await person.decide("shop's bash needs approval", "ctrl+y")
+        await person.sees_the_end("✓ agent_ask", "The shop is open.", "40 tokens in, 20 out")
+
+    assert (project / "open").exists()
 
 
 async def test_a_message_denies_a_waiting_call_and_a_typed_yes_decides_nothing(folder):
@@ -154,6 +189,8 @@ async def test_the_box_completes_commands_recalls_lines_and_takes_a_huge_paste(f
         await person.sees_the_end("Read.", "more characters")
         assert model.requests[1].prompt == "a line\n" * 5000 + "the end"
 
+        person.send("/tols")
+        await person.sees("There is no command /tols")
         person.press("f1")
         await person.sees("Keys and commands", "/sessions [ID]")
         person.press("ctrl+q")

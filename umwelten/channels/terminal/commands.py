@@ -89,8 +89,7 @@ class Commands:
         elif skill := next((each for each in skills if each.user_invocable and f"/{each.name}" == word), None):
             await self._display.answer(chat._send(rendered(skill, rest), {}, chat._output, skill=skill.name))
         elif re.fullmatch(r"/[A-Za-z]+", line):
-            self._display.say(f"There is no command {word}.", "yellow")
-            await self._help_command(chat, "")
+            self._display.say(f"There is no command {word}; /help lists them.", "yellow")
         else:
             return False
         return True

@@ -114,8 +114,8 @@ class Chat(Screen[None]):
         self._suggestions.show(self._composer.suggestions())
 
     def on_key(self, event: events.Key) -> None:
-        """Typing goes to the box, wherever the focus was."""
-        if event.is_printable and event.character and event.key != "space" and self.focused is not self._composer:
+        """Typing goes to the box, wherever the focus was. What the box takes itself does not come here."""
+        if event.is_printable and event.character:
             self.set_focus(self._composer)
             self._composer.insert(event.character)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rich.text import Text
-from textual.binding import Binding
+from textual import events
 from textual.strip import Strip
 
 from umwelten.channels.tui.fields import field_lines, named_values
@@ -27,7 +27,6 @@ def capped(text: str, style: str = "") -> Text:
 
 class Fold(Passage, can_focus=True):
     FOCUS_ON_CLICK = False
-    BINDINGS = [Binding("enter,space", "flip", show=False)]
 
     def __init__(self, title: str = "", body: str = "") -> None:
         super().__init__()
@@ -45,12 +44,13 @@ class Fold(Passage, can_focus=True):
             self.is_open = is_open
             self.redraw()
 
-    def action_flip(self) -> None:
+    def key_enter(self, event: events.Key) -> None:
+        event.stop()
         self.set_open(not self.is_open)
 
     def on_click(self) -> None:
         if not self.text_selection:
-            self.action_flip()
+            self.set_open(not self.is_open)
 
     def draw(self, width: int) -> Iterable[Strip]:
         sign = ("▾ " if self.is_open else "▸ ", "dim")

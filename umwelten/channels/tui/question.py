@@ -25,12 +25,12 @@ class _Call(Passage):
         why = f" ({' '.join(approval.reason.split())})" if approval.reason else ""
         named = Text.assemble((escaped(whose + approval.tool), "bold"), escaped(f" needs approval{why}"))
         yield from self.strips(named, width)
-        given = named_values(approval.arguments)
-        yield from field_lines(
-            self,
-            [(Text(escaped(name).replace("\n", r"\n") + ":", "cyan"), Text(escaped(value))) for name, value in given],
-            width,
-        )
+        fields = [(_name(name), Text(escaped(value))) for name, value in named_values(approval.arguments)]
+        yield from field_lines(self, fields, width)
+
+
+def _name(name: str) -> Text:
+    return Text(escaped(name).replace("\n", r"\n") + ":", "cyan")
 
 
 class Question(VerticalScroll, can_focus=False):
