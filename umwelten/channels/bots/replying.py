@@ -28,7 +28,7 @@ class NotYet(Exception):
 
 
 async def tell_chat(host: Host, job_id: str) -> bool:
-    """True once there is nothing more to tell. An attempt that Temporal has given up on goes on, and the next joins it."""
+    """True once there is nothing more to tell. An attempt outlives its timeout, and the next one joins it."""
     assert isinstance(host, HabitatHost)
     if (key := (host, job_id)) not in _running:
         _running[key] = asyncio.create_task(_tell(host, job_id))

@@ -1,4 +1,4 @@
-"""Bringing a chat up to date with a Task. Each message is recorded once it is sent, so a new start goes on from there."""
+"""Bringing a chat up to date with a Task. Each message is recorded once sent, so a new start goes on from there."""
 
 import asyncio
 import contextlib

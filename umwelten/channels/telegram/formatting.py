@@ -4,7 +4,6 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from markdown_it.tree import SyntaxTreeNode
 
@@ -146,7 +145,7 @@ def _as_html(runs: Sequence[_Run]) -> str:
     pieces: list[str] = []
     opened: Tags = ()
     for run in (*runs, _Run("")):
-        kept = len(commonprefix([opened, run.tags]))
+        kept = max(count for count in range(len(opened) + 1) if opened[:count] == run.tags[:count])
         pieces += [f"</{tag.split()[0]}>" for tag in reversed(opened[kept:])]
         pieces += [*(f"<{tag}>" for tag in run.tags[kept:]), html.escape(run.text, quote=False)]
         opened = run.tags
