@@ -14,7 +14,7 @@ from umwelten.infra.errors import ConfigError
 from umwelten.infra.ollama import EMBEDDED_OLLAMA
 from umwelten.infra.services import Service
 from umwelten.infra.settings import settings
-from umwelten.infra.temporal_server import EMBEDDED_TEMPORAL, SEARCH_ATTRIBUTES
+from umwelten.infra.temporal_server import EMBEDDED_TEMPORAL, SEARCH_ATTRIBUTES, workflows_page
 
 commands = command_group()
 SERVICES = (EMBEDDED_TEMPORAL, EMBEDDED_OLLAMA)
@@ -70,18 +70,22 @@ def ui(
     user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's turns.")] = None,
 ) -> None:
     """Print the address of the Temporal UI, and open it in a browser when run from a terminal."""
-    if settings().temporal_address:
-        raise ConfigError("TEMPORAL_ADDRESS is set, so turns are in that cluster's own UI")
+    if not settings().temporal_address:
+        EMBEDDED_TEMPORAL.ensure()
+    if (url := workflows_page()) is None:
+        raise ConfigError(
+            "TEMPORAL_ADDRESS is set, so turns are in that cluster's own UI; UMWELTEN_TEMPORAL_UI_URL can name it"
+        )
     wanted = {"habitat": habitat, "session_id": session, "user_id": user}
     query = " AND ".join(
         f"{SEARCH_ATTRIBUTES[field]}={json.dumps(value, ensure_ascii=False)}"
         for field, value in wanted.items()
         if value
     )
-    url = f"http://127.0.0.1:{EMBEDDED_TEMPORAL.ensure()[1]}/namespaces/default/workflows"
     url += f"?query={quote(query, safe='')}" if query else ""
     print(url)
-    _say_when_it_stops()
+    if not settings().temporal_address:
+        _say_when_it_stops()
     if sys.stdout.isatty():
         webbrowser.open(url)
 
