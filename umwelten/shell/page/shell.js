@@ -26,7 +26,9 @@ let leaveSignIn;
 
 function entriesOf(manifest) {
   const all = manifest.entries.map((entry) => ({ ...entry, url: new URL(entry.url, SHELL).href }));
-  return MODE === "whole" ? all : all.filter(({ id, provides }) => id === frame.target || (provides && id !== "layout"));
+  return MODE === "whole"
+    ? all
+    : all.filter(({ id, provides }) => id === frame.target || (provides && id !== "layout"));
 }
 
 async function mountAll(entries) {
@@ -34,7 +36,9 @@ async function mountAll(entries) {
   const stock = () =>
     entries
       .filter((entry) => !own.includes(entry))
-      .map((entry) => (entry.id === "layout" && authored.mayRun(own, "custom:layout") ? { ...entry, disabled: true } : entry));
+      .map((entry) =>
+        entry.id === "layout" && authored.mayRun(own, "custom:layout") ? { ...entry, disabled: true } : entry,
+      );
   for (const { url, disabled } of stock()) if (!disabled) import(url).catch(() => {}); // the Loader would fetch them in turn
   await loader.apply(stock());
   await authored.apply(own, host.value.user?.operator && MODE !== "app");

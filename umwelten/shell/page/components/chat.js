@@ -18,15 +18,30 @@ export default {
     let [shownThread, isAtEnd, lastTop, frame, sentCount] = [undefined, true, 0];
 
     const list = h("div.messages", { role: "log", "aria-label": "Messages", onclick: fetchingOwnFiles(api) });
-    const earlier = h("button.quiet.earlier", { onclick: acting(() => conversation.thread.loadEarlier()) }, "Earlier messages");
+    const earlier = h(
+      "button.quiet.earlier",
+      { onclick: acting(() => conversation.thread.loadEarlier()) },
+      "Earlier messages",
+    );
     const greeting = h("div.greeting");
     const log = h("div.log", { onscroll }, greeting, earlier, list);
     const toEnd = iconButton("down", "Go to the latest message", () => ((isAtEnd = true), keepAtEnd()));
     const forkButton = h("button", { onclick: acting(() => conversation.fork()) }, "Fork to continue");
-    const readOnly = h("div.read-only", {}, "This session belongs to another channel or person.", api.isDirect && forkButton);
-    const ondrop = (event) => event.dataTransfer.files.length && (event.preventDefault(), writing.add(event.dataTransfer.files));
+    const readOnly = h(
+      "div.read-only",
+      {},
+      "This session belongs to another channel or person.",
+      api.isDirect && forkButton,
+    );
+    const ondrop = (event) =>
+      event.dataTransfer.files.length && (event.preventDefault(), writing.add(event.dataTransfer.files));
     const ondragover = (event) => event.dataTransfer.types.includes("Files") && event.preventDefault();
-    const element = h("section.chat", { "aria-label": "Chat", ondrop, ondragover }, log, h("div.bottom", {}, toEnd, readOnly, writing.element));
+    const element = h(
+      "section.chat",
+      { "aria-label": "Chat", ondrop, ondragover },
+      log,
+      h("div.bottom", {}, toEnd, readOnly, writing.element),
+    );
     toEnd.classList.replace("quiet", "to-end");
 
     /** Only scrolling up leaves the end. Text that grows does not. */
@@ -53,13 +68,21 @@ export default {
       const top = anchor?.offsetTop;
       const around = { api, thread, edit, fork: conversation.fork };
       earlier.hidden = !thread.start;
-      sync(list, keyedMessages(messages), ({ key }) => key, (item) => messageElement(item, around));
+      sync(
+        list,
+        keyedMessages(messages),
+        ({ key }) => key,
+        (item) => messageElement(item, around),
+      );
       if (anchor?.isConnected && anchor.offsetTop !== top) log.scrollTop += anchor.offsetTop - top;
       const isEmpty = !messages.length && thread.isLoaded;
       element.classList.toggle("is-empty", isEmpty);
       const hello = isEmpty && h("h1", {}, `Talk to ${host.value.name}`);
       fill(greeting, thread.fault ? h("p.notice.error", { role: "alert" }, thread.fault) : hello);
-      [writing.element.hidden, readOnly.hidden] = [!thread.place.thread, Boolean(thread.place.thread) || !thread.isLoaded];
+      [writing.element.hidden, readOnly.hidden] = [
+        !thread.place.thread,
+        Boolean(thread.place.thread) || !thread.isLoaded,
+      ];
       writing.draw();
       keepAtEnd();
     }
@@ -76,7 +99,7 @@ export default {
     ctx.effect(() => conversation.subscribe(onMessages));
     listen(ctx, document, "keydown", (event) => {
       const isTyping = event.composedPath()[0].closest("input, textarea, select, [contenteditable]");
-      if (event.key === "/" && !isTyping && element.getClientRects().length) event.preventDefault(), writing.focus();
+      if (event.key === "/" && !isTyping && element.getClientRects().length) (event.preventDefault(), writing.focus());
     });
     if (parent === window && matchMedia("(hover: hover)").matches) requestAnimationFrame(writing.focus);
     return () => cancelAnimationFrame(frame);

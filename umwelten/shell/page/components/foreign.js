@@ -11,12 +11,20 @@ export default {
   inject: PANEL_SERVICES,
   apply(ctx, view, { name, title }) {
     const body = h("div", {}, h("p.muted", {}, "Connecting…"));
-    const element = place(ctx, view, `foreign:${name}`, h("section.shell-card.foreign", { "aria-label": title }, h("h2", {}, title), body));
+    const element = place(
+      ctx,
+      view,
+      `foreign:${name}`,
+      h("section.shell-card.foreign", { "aria-label": title }, h("h2", {}, title), body),
+    );
     let isFramed = false;
 
     async function look() {
       if (isFramed) return;
-      const { url, token, problem } = await view.get("shell:api").get(`api/shell/foreign/${name}`).catch((error) => ({ problem: error.message }));
+      const { url, token, problem } = await view
+        .get("shell:api")
+        .get(`api/shell/foreign/${name}`)
+        .catch((error) => ({ problem: error.message }));
       isFramed = !problem;
       fill(body, problem ? h("p.notice.error", { role: "alert" }, problem) : framedPage(url, title, token));
     }

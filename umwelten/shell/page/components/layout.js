@@ -22,9 +22,20 @@ const OWN = { "layout-bar": "bar", "layout-menu": "side", recent: "recent", "lay
 const slotOf = (id) => OWN[id] ?? (id in PAGES || id === "quick-prompts" ? "main" : "dock");
 
 function skeleton(close) {
-  const part = (tag, name, ...slots) => h(tag, { part: name }, slots.map((slot) => h("slot", { name: slot })));
+  const part = (tag, name, ...slots) =>
+    h(
+      tag,
+      { part: name },
+      slots.map((slot) => h("slot", { name: slot })),
+    );
   const shade = h("div", { part: "shade", onclick: close });
-  return [part("div", "bar", "bar"), part("div", "side", "side", "recent", "foot"), shade, part("main", "main", "main"), part("aside", "dock", "dock")];
+  return [
+    part("div", "bar", "bar"),
+    part("div", "side", "side", "recent", "foot"),
+    shade,
+    part("main", "main", "main"),
+    part("aside", "dock", "dock"),
+  ];
 }
 
 export default {
@@ -50,7 +61,9 @@ export default {
       const hasCards = ids.some((id) => slotOf(id) === "dock");
       if (hasCards) pages.splice(1, 0, ["cards", "Cards"]);
       const wanted = route()[0] === "session" ? "chat" : route()[0];
-      const isKnown = pages.some(([id]) => id === wanted) || host.value.entries.some(({ id, disabled }) => id === wanted && !disabled);
+      const isKnown =
+        pages.some(([id]) => id === wanted) ||
+        host.value.entries.some(({ id, disabled }) => id === wanted && !disabled);
       const page = isKnown ? wanted : pages[0]?.[0];
       children.forEach((child, index) => {
         const isHere = (ids[index] === "quick-prompts" ? "chat" : ids[index]) === page;
@@ -58,7 +71,12 @@ export default {
       });
       region.dataset.page = page ?? "";
       region.classList.toggle("has-cards", hasCards);
-      sync(links, pages, ([id]) => id, ([id, title]) => h("a", { href: hashOf(id), "data-page": id }, icon(id), title));
+      sync(
+        links,
+        pages,
+        ([id]) => id,
+        ([id, title]) => h("a", { href: hashOf(id), "data-page": id }, icon(id), title),
+      );
       for (const link of links.children) link.setAttribute("aria-current", link.dataset.page === page && "page");
     }
 
@@ -74,9 +92,19 @@ export default {
     const leave = auth !== "open" && iconButton("leave", "Sign out", () => api.signIn(null));
     const who = h("span.who", {}, auth !== "open" && (user.name ?? user.id));
     const newChat = h("button.new-chat", { onclick: begin }, icon("plus"), "New chat");
-    place(ctx, view, "layout-bar", h("header", {}, h("div.bar", {}, menuButton, names[0], iconButton("plus", "New chat", begin)), offline));
+    place(
+      ctx,
+      view,
+      "layout-bar",
+      h("header", {}, h("div.bar", {}, menuButton, names[0], iconButton("plus", "New chat", begin)), offline),
+    );
     place(ctx, view, "layout-menu", h("div.menu", {}, h("div.brand", {}, names[1]), newChat, links));
-    place(ctx, view, "layout-foot", h("footer.foot", {}, who, iconButton("theme", "Switch between light and dark", toggleTheme), leave));
+    place(
+      ctx,
+      view,
+      "layout-foot",
+      h("footer.foot", {}, who, iconButton("theme", "Switch between light and dark", toggleTheme), leave),
+    );
 
     ctx.effect(() => {
       shadow.replaceChildren(...skeleton(() => showMenu(false)));
@@ -91,7 +119,7 @@ export default {
     listen(ctx, window, "hashchange", arrive);
     listen(ctx, region, "click", ({ target }) => target.closest("a[href^='#']") && showMenu(false));
     listen(ctx, document, "keydown", ({ key }) => {
-      if (key === "Escape" && region.classList.contains("menu-open")) showMenu(false), menuButton.focus();
+      if (key === "Escape" && region.classList.contains("menu-open")) (showMenu(false), menuButton.focus());
     });
     ctx.effect(() =>
       host.subscribe(({ name, isOnline }) => {

@@ -11,9 +11,19 @@ export default {
   apply(ctx, view, config) {
     const [conversation, prompts] = [view.get("shell:conversation"), config?.prompts ?? PROMPTS];
     const textOf = (prompt) => prompt?.text ?? prompt;
-    if (!prompts.every?.((each) => typeof textOf(each) === "string")) throw new Error("prompts must be a list of texts");
-    const buttons = prompts.map((each) => h("button", { onclick: acting(() => conversation.send(textOf(each))) }, each.label ?? textOf(each)));
-    const element = place(ctx, view, "quick-prompts", h("section.quick-prompts", { "aria-label": "Quick prompts" }, buttons));
-    return conversation.subscribe((messages) => element.classList.toggle("is-begun", messages.length > 0 || !conversation.thread.isLoaded));
+    if (!prompts.every?.((each) => typeof textOf(each) === "string"))
+      throw new Error("prompts must be a list of texts");
+    const buttons = prompts.map((each) =>
+      h("button", { onclick: acting(() => conversation.send(textOf(each))) }, each.label ?? textOf(each)),
+    );
+    const element = place(
+      ctx,
+      view,
+      "quick-prompts",
+      h("section.quick-prompts", { "aria-label": "Quick prompts" }, buttons),
+    );
+    return conversation.subscribe((messages) =>
+      element.classList.toggle("is-begun", messages.length > 0 || !conversation.thread.isLoaded),
+    );
   },
 };

@@ -12,13 +12,21 @@ export default {
     const [list, heading] = [h("div"), h("h2", { hidden: true }, "Recent")];
     const element = place(ctx, view, "recent", h("nav.recent", { "aria-label": "Recent sessions" }, heading, list));
     const link = ([id, prompt]) => h("a", { ...linkTo("session", id), title: prompt, "data-id": id }, prompt || id);
-    const mark = () => [...list.children].forEach((each) => each.setAttribute("aria-current", each.dataset.id === conversation.thread.sessionId));
+    const mark = () =>
+      [...list.children].forEach((each) =>
+        each.setAttribute("aria-current", each.dataset.id === conversation.thread.sessionId),
+      );
 
     async function look() {
       const { sessions } = await api.get("api/sessions?limit=20").catch(() => ({}));
       if (!sessions) return;
       heading.hidden = !sessions.length;
-      sync(list, sessions.map((each) => [each.sessionId, each.firstPrompt]), ([id]) => id, link);
+      sync(
+        list,
+        sessions.map((each) => [each.sessionId, each.firstPrompt]),
+        ([id]) => id,
+        link,
+      );
       mark();
     }
 

@@ -8,20 +8,33 @@ import { badge, empty, stateBadge } from "../lib/widgets.js";
 
 function row({ name, cron, timezone, prompt, tool, next, last }) {
   const times = dotted(timezone, next && `next ${moment(next)}`, last ? `last ${moment(last.time)}` : "not run yet");
-  const text = [h("span.title", {}, name), h("span.clamped", {}, prompt ?? ["Calls ", h("code", {}, tool)]), h("span.muted", {}, h("code", {}, cron), " · ", times)];
+  const text = [
+    h("span.title", {}, name),
+    h("span.clamped", {}, prompt ?? ["Calls ", h("code", {}, tool)]),
+    h("span.muted", {}, h("code", {}, cron), " · ", times),
+  ];
   const state = !next ? badge("Off") : last && stateBadge(last.state);
   return h(last ? "a.item" : "div.item", last ? linkTo("tasks", last.taskId) : {}, h("span.text", {}, text), state);
 }
 
 function draw({ schedules, problems }, body) {
   const none = empty("No schedules", "Add one under ", h("code", {}, "schedules"), " in config.json.");
-  fill(body, problems.map((each) => h("p.notice.error", {}, each)), schedules.length ? h("div.list", {}, schedules.map(row)) : none);
+  fill(
+    body,
+    problems.map((each) => h("p.notice.error", {}, each)),
+    schedules.length ? h("div.list", {}, schedules.map(row)) : none,
+  );
 }
 
 export default {
   name: "schedules",
   inject: PANEL_SERVICES,
   apply(ctx, view) {
-    panel(ctx, view, { id: "schedules", title: "Schedules", load: () => view.get("shell:api").get("api/schedules"), draw });
+    panel(ctx, view, {
+      id: "schedules",
+      title: "Schedules",
+      load: () => view.get("shell:api").get("api/schedules"),
+      draw,
+    });
   },
 };

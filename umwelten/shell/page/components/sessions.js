@@ -12,7 +12,12 @@ const row = ({ sessionId, firstPrompt, type, messages, lastUsed }) =>
   h(
     "a.item",
     linkTo("session", sessionId),
-    h("span.text", {}, h("span.title", {}, firstPrompt || sessionId), h("span.muted", {}, dotted(moment(lastUsed), messages && counted(messages, "message")))),
+    h(
+      "span.text",
+      {},
+      h("span.title", {}, firstPrompt || sessionId),
+      h("span.muted", {}, dotted(moment(lastUsed), messages && counted(messages, "message"))),
+    ),
     type && badge(String(type)),
   );
 
@@ -24,7 +29,9 @@ export default {
 
     function draw({ sessions, total }, body) {
       const found = sessions.filter((each) => matches(box, each.firstPrompt, each.sessionId, each.type));
-      const none = total ? empty("No session matches") : empty("No sessions yet", "Conversations from every channel are listed here.");
+      const none = total
+        ? empty("No session matches")
+        : empty("No sessions yet", "Conversations from every channel are listed here.");
       const more = total > sessions.length && h("p.muted", {}, `These are the latest ${sessions.length} of ${total}.`);
       fill(body, found.length ? sync(list, found, (each) => each.sessionId, row) : none, more);
     }

@@ -17,11 +17,32 @@ function barsOf({ days, today, byDay }, field) {
 }
 
 function table(heading, totals) {
-  const sorted = Object.entries(totals).sort(([, a], [, b]) => b.costMicros - a.costMicros || b.totalTokens - a.totalTokens);
-  const cells = ([name, each]) => [name || "(nobody)", count(each.requests), count(each.totalTokens), money(each.costMicros)];
-  const line = (tag, texts) => h("tr", {}, texts.map((text) => h(tag, {}, text)));
+  const sorted = Object.entries(totals).sort(
+    ([, a], [, b]) => b.costMicros - a.costMicros || b.totalTokens - a.totalTokens,
+  );
+  const cells = ([name, each]) => [
+    name || "(nobody)",
+    count(each.requests),
+    count(each.totalTokens),
+    money(each.costMicros),
+  ];
+  const line = (tag, texts) =>
+    h(
+      "tr",
+      {},
+      texts.map((text) => h(tag, {}, text)),
+    );
   const head = h("thead", {}, line("th", [heading, "Requests", "Tokens", "Cost"]));
-  return h("table.figures", {}, head, h("tbody", {}, sorted.map((each) => line("td", cells(each)))));
+  return h(
+    "table.figures",
+    {},
+    head,
+    h(
+      "tbody",
+      {},
+      sorted.map((each) => line("td", cells(each))),
+    ),
+  );
 }
 
 const tile = (name, value) => h("div.tile", {}, h("span.muted", {}, name), h("span.big", {}, value));
@@ -31,17 +52,35 @@ export default {
   inject: PANEL_SERVICES,
   apply(ctx, view) {
     let [days, measure] = [30];
-    const measures = choice("Measure", { costMicros: "Cost", totalTokens: "Tokens" }, "", (value) => ((measure = value), redraw()));
+    const measures = choice(
+      "Measure",
+      { costMicros: "Cost", totalTokens: "Tokens" },
+      "",
+      (value) => ((measure = value), redraw()),
+    );
     const top = h("div.row", {}, h("h2.grow", {}, "By day"), measures);
 
     function draw(usage, body) {
-      if (!usage.requests) return fill(body, empty(`Nothing was spent in these ${usage.days} days`, "Each model call is counted here, with its tokens and cost."));
+      if (!usage.requests)
+        return fill(
+          body,
+          empty(
+            `Nothing was spent in these ${usage.days} days`,
+            "Each model call is counted here, with its tokens and cost.",
+          ),
+        );
       const field = measure ?? (usage.costMicros ? "costMicros" : "totalTokens");
       const unpriced = usage.unpricedRequests;
       measures.show(field);
       fill(
         body,
-        h("div.tiles", {}, tile("Cost", money(usage.costMicros)), tile("Tokens", count(usage.totalTokens)), tile("Requests", count(usage.requests))),
+        h(
+          "div.tiles",
+          {},
+          tile("Cost", money(usage.costMicros)),
+          tile("Tokens", count(usage.totalTokens)),
+          tile("Requests", count(usage.requests)),
+        ),
         unpriced > 0 && h("p.muted", {}, `The cost leaves out ${counted(unpriced, "request")} whose price is unknown.`),
         top,
         barChart("Spend by day", barsOf(usage, field), field === "costMicros" ? money : count),
@@ -50,7 +89,12 @@ export default {
       );
     }
 
-    const controls = choice("Period", { 7: "7 days", 30: "30 days", 90: "90 days" }, days, (value) => ((days = value), refresh()));
+    const controls = choice(
+      "Period",
+      { 7: "7 days", 30: "30 days", 90: "90 days" },
+      days,
+      (value) => ((days = value), refresh()),
+    );
     const load = () => view.get("shell:api").get(`api/usage?days=${days}`);
     const { refresh, redraw } = panel(ctx, view, { id: "spend", title: "Spend", controls, load, draw, ms: 30_000 });
   },

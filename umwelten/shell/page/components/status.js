@@ -9,19 +9,32 @@ import { badge, facts } from "../lib/widgets.js";
 const PROTOCOLS = { a2a: "A2A", mcp: "MCP", chat: "Chat", openai: "OpenAI", openapi: "OpenAPI" };
 
 function draw([status, { tasks, startedAt }, about, problems], body) {
-  const lacks = [!status.model && "No model is chosen.", ...status.missingSecrets.map((name) => `The secret ${name} is missing.`)];
+  const lacks = [
+    !status.model && "No model is chosen.",
+    ...status.missingSecrets.map((name) => `The secret ${name} is missing.`),
+  ];
   fill(
     body,
     [...lacks, ...problems].map((text) => text && h("p.notice.error", {}, text)),
     facts([
       ["Habitat", [status.name, " ", status.ready ? badge("Ready", "good") : badge("Not ready", "bad")]],
       ["Model", status.model],
-      ["Tasks", dotted(`${tasks.active} running`, tasks.interrupted && `${tasks.interrupted} waiting for a person`, `${tasks.total} in all`)],
+      [
+        "Tasks",
+        dotted(
+          `${tasks.active} running`,
+          tasks.interrupted && `${tasks.interrupted} waiting for a person`,
+          `${tasks.total} in all`,
+        ),
+      ],
       ["Up since", moment(startedAt)],
       ["Sign-in", about.auth === "open" ? "None; it answers only on this machine" : about.auth],
       ["Version", about.version],
     ]),
-    MODE === "whole" && [h("h2", {}, "Addresses"), facts(Object.entries(PROTOCOLS).map(([key, name]) => [name, h("code", {}, about.endpoints[key])]))],
+    MODE === "whole" && [
+      h("h2", {}, "Addresses"),
+      facts(Object.entries(PROTOCOLS).map(([key, name]) => [name, h("code", {}, about.endpoints[key])])),
+    ],
   );
 }
 
@@ -30,8 +43,13 @@ export default {
   inject: PANEL_SERVICES,
   apply(ctx, view) {
     const [api, host] = [view.get("shell:api"), view.get("shell:host")];
-    const broken = () => (host.value.components ?? []).flatMap(({ id, error }) => (error ? `The Component ${id} failed: ${error}` : []));
-    const load = () => Promise.all([...["status", "activity", "manifest"].map((name) => api.get(`api/${name}`)), [...host.value.problems, ...broken()]]);
+    const broken = () =>
+      (host.value.components ?? []).flatMap(({ id, error }) => (error ? `The Component ${id} failed: ${error}` : []));
+    const load = () =>
+      Promise.all([
+        ...["status", "activity", "manifest"].map((name) => api.get(`api/${name}`)),
+        [...host.value.problems, ...broken()],
+      ]);
     const { refresh } = panel(ctx, view, { id: "status", title: "Status", load, draw });
     return host.subscribe(refresh);
   },

@@ -59,7 +59,8 @@ export default {
 
     function row(task) {
       const [summary, inside] = [h("summary.item"), h("div.inside")];
-      const ontoggle = () => element.open !== opened.has(task.id) && (opened[element.open ? "add" : "delete"](task.id), refresh());
+      const ontoggle = () =>
+        element.open !== opened.has(task.id) && (opened[element.open ? "add" : "delete"](task.id), refresh());
       const element = h("details", { ontoggle, "data-id": task.id }, summary, inside);
       const act = (verb, body) => api.post(`api/tasks/${task.id}/${verb}`, body).finally(refresh);
       element.update = (now) => {
@@ -73,7 +74,8 @@ export default {
 
     async function load() {
       const { tasks, total } = await api.get(withQuery("api/tasks", { state }));
-      if (named() && !state && !tasks.some(({ id }) => id === named())) tasks.unshift(await api.get(`api/tasks/${encodeURIComponent(named())}`));
+      if (named() && !state && !tasks.some(({ id }) => id === named()))
+        tasks.unshift(await api.get(`api/tasks/${encodeURIComponent(named())}`));
       for (const task of tasks.filter(({ id }) => opened.has(id))) {
         task.timeline = await api.get(`api/tasks/${task.id}/timeline`);
         if (task.state !== "working") task.timeline.now = task.changed_at; // so that buttons stay still under a finger
@@ -82,7 +84,9 @@ export default {
     }
 
     function draw({ tasks, total }, body) {
-      const none = state ? empty("No Task is in this state") : empty("No Tasks yet", "Each message becomes a Task, with a timeline of its steps.");
+      const none = state
+        ? empty("No Task is in this state")
+        : empty("No Tasks yet", "Each message becomes a Task, with a timeline of its steps.");
       const more = total > tasks.length && h("p.muted", {}, `These are the latest ${tasks.length} of ${total}.`);
       fill(body, tasks.length ? sync(list, tasks, ({ id }) => id, row) : none, more);
       [...list.children].find(({ dataset }) => dataset.id === sought)?.scrollIntoView({ block: "nearest" });

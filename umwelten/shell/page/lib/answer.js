@@ -19,7 +19,8 @@ export class Answer {
     if (type === "text-start" || type === "reasoning-start") this.#put(id, { kind: type.split("-")[0], text: "" });
     else if (type.endsWith("-delta")) this.#byId.get(id).text += chunk.delta;
     else if (type === "data-retry") this.#takeBack(data.kind);
-    else if (type === "tool-input-available") this.#put(toolCallId, { kind: "tool", name: chunk.toolName, input: chunk.input });
+    else if (type === "tool-input-available")
+      this.#put(toolCallId, { kind: "tool", name: chunk.toolName, input: chunk.input });
     else if (type === "tool-output-available") this.#amend(toolCallId, { output: chunk.output });
     else if (type === "tool-output-error") this.#amend(toolCallId, { output: chunk.errorText, isError: true });
     else if (type === "data-progress") this.#amend(data.toolCallId, { progress: data.text });
@@ -45,4 +46,9 @@ export class Answer {
   }
 }
 
-const fileOf = ({ url, mediaType }) => ({ kind: "file", url, mediaType, name: decodeURIComponent(url.split("/").pop()) });
+const fileOf = ({ url, mediaType }) => ({
+  kind: "file",
+  url,
+  mediaType,
+  name: decodeURIComponent(url.split("/").pop()),
+});

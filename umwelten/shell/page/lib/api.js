@@ -77,7 +77,7 @@ export function httpApi() {
 /** The JSON of server-sent events, in the batches in which they arrive. */
 export async function* eventsOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", read; !(read = await reader.read()).done; ) {
+  for (let rest = "", read; !(read = await reader.read()).done;) {
     const lines = (rest + read.value).split("\n");
     rest = lines.pop();
     yield lines.filter((line) => line.startsWith("data: {")).map((line) => JSON.parse(line.slice(6)));

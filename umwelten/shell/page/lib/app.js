@@ -12,7 +12,9 @@ export async function joinHost() {
   const send = (message) => parent.postMessage({ jsonrpc: "2.0", ...message }, "*");
   const request = (method, params) =>
     new Promise((resolve, reject) => {
-      waiting.set(++lastId, ({ result, error }) => (error ? reject(new ApiError(error.message, 400)) : resolve(result)));
+      waiting.set(++lastId, ({ result, error }) =>
+        error ? reject(new ApiError(error.message, 400)) : resolve(result),
+      );
       send({ id: lastId, method, params });
     });
   const refuse = async () => {
@@ -25,7 +27,8 @@ export async function joinHost() {
     fetch: refuse,
     post: refuse,
     mcp: request,
-    get: async (path) => JSON.parse((await request("resources/read", { uri: `ui://shell/data/${path}` })).contents[0].text),
+    get: async (path) =>
+      JSON.parse((await request("resources/read", { uri: `ui://shell/data/${path}` })).contents[0].text),
   };
   const frame = { api, target: html.dataset.target, tell() {} };
   const follow = (context) => context?.theme && (html.dataset.theme = context.theme);

@@ -36,7 +36,9 @@ export class Authored {
   async apply(entries, mayReport) {
     const chosen = () =>
       entries.map((entry) =>
-        this.#faring(entry)?.isFallenBack && entry.fallback ? { ...entry, url: new URL(entry.fallback, SHELL).href } : entry,
+        this.#faring(entry)?.isFallenBack && entry.fallback
+          ? { ...entry, url: new URL(entry.fallback, SHELL).href }
+          : entry,
       );
     await this.#loader.apply(chosen());
     const statuses = this.#loader.entries();
@@ -53,7 +55,10 @@ export class Authored {
   /** Whether that entry runs, or has yet to be tried. */
   mayRun(entries, id) {
     const entry = entries.find((each) => each.id === id && !each.disabled);
-    return Boolean(entry) && (!this.#faring(entry) || this.states().some((each) => each.id === id && each.state === "active"));
+    return (
+      Boolean(entry) &&
+      (!this.#faring(entry) || this.states().some((each) => each.id === id && each.state === "active"))
+    );
   }
 
   states() {

@@ -17,12 +17,20 @@ export function barChart(title, bars, format) {
     const tip = h(`span.tip${index > bars.length / 2 ? ".leftward" : ""}`, { "aria-hidden": true }, text);
     return h("li", { "aria-label": text, tabIndex: value > 0 ? 0 : -1 }, bar, tip);
   });
-  const marks = (name, texts) => h(`div.${name}`, { "aria-hidden": true }, texts.map((text) => h("span", {}, text)));
+  const marks = (name, texts) =>
+    h(
+      `div.${name}`,
+      { "aria-hidden": true },
+      texts.map((text) => h("span", {}, text)),
+    );
   return h(
     "figure.chart",
     { "aria-label": title },
     marks("levels", [top, top / 2, 0].map(format)),
     h("ol", {}, columns),
-    marks("days", [bars[0], bars[bars.length >> 1], bars.at(-1)].map(({ label }) => label)),
+    marks(
+      "days",
+      [bars[0], bars[bars.length >> 1], bars.at(-1)].map(({ label }) => label),
+    ),
   );
 }

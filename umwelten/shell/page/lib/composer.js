@@ -12,25 +12,42 @@ export function composer(api, conversation, userId) {
   let [files, shownThread] = [[]];
   const draftName = () => `draft of ${userId} in ${shownThread}`;
   const running = () => conversation.thread.turns.find(({ id }) => id);
-  const maySteer = () => api.isDirect && running() && !running().approvals.length && !files.length && !input.value.startsWith("/");
+  const maySteer = () =>
+    api.isDirect && running() && !running().approvals.length && !files.length && !input.value.startsWith("/");
 
   const input = h("textarea", { rows: 1, "aria-label": "Message", oninput: draw, onkeydown, onpaste });
-  const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => (add(picker.files), (picker.value = "")) });
+  const picker = h("input", {
+    type: "file",
+    multiple: true,
+    hidden: true,
+    onchange: () => (add(picker.files), (picker.value = "")),
+  });
   const chips = h("div.chips");
   const stop = iconButton("stop", "Stop", () => conversation.thread.act(running().id, "cancel"));
   const queue = h("button.quiet", { title: "Send it when this answer is done", onclick: () => submit(false) }, "Queue");
   const send = h("button.primary", { type: "submit" });
   const attach = api.isDirect && iconButton("attach", "Attach files", () => picker.click());
   const onsubmit = (event) => (event.preventDefault(), submit(maySteer()));
-  const form = h("form.composer", { onsubmit }, chips, input, h("div.row", {}, attach, picker, h("span.grow"), queue, stop, send));
+  const form = h(
+    "form.composer",
+    { onsubmit },
+    chips,
+    input,
+    h("div.row", {}, attach, picker, h("span.grow"), queue, stop, send),
+  );
   stop.classList.replace("quiet", "stop");
 
   function draw() {
     const name = conversation.thread.place.thread;
-    if (name !== shownThread) [shownThread, files, input.value] = [name, [], keptInTab.get(`draft of ${userId} in ${name}`) ?? ""];
+    if (name !== shownThread)
+      [shownThread, files, input.value] = [name, [], keptInTab.get(`draft of ${userId} in ${name}`) ?? ""];
     keptInTab.set(draftName(), input.value);
     const [isWritten, label] = [Boolean(input.value.trim() || files.length), maySteer() ? "Steer" : "Send"];
-    input.placeholder = running()?.approvals.length ? "Or say what to do instead" : maySteer() ? "Steer this answer" : "Write a message";
+    input.placeholder = running()?.approvals.length
+      ? "Or say what to do instead"
+      : maySteer()
+        ? "Steer this answer"
+        : "Write a message";
     [stop.hidden, queue.hidden] = [!running() || !api.isDirect, !(isWritten && maySteer())];
     [send.hidden, send.disabled] = [!isWritten && !stop.hidden, !isWritten];
     if (send.ariaLabel !== label) fill(send, label === "Send" ? icon("send") : label).ariaLabel = label;
@@ -46,8 +63,10 @@ export function composer(api, conversation, userId) {
   function add(chosen) {
     for (const file of api.isDirect ? chosen : []) {
       const bytes = files.reduce((sum, each) => sum + each.size, file.size);
-      if (bytes > MOST_MB * 2 ** 20) complain(new Error(`${file.name} is left out: a message's files are at most ${MOST_MB} MB`));
-      else if (files.length === MOST_FILES) complain(new Error(`${file.name} is left out: a message has at most ${MOST_FILES} files`));
+      if (bytes > MOST_MB * 2 ** 20)
+        complain(new Error(`${file.name} is left out: a message's files are at most ${MOST_MB} MB`));
+      else if (files.length === MOST_FILES)
+        complain(new Error(`${file.name} is left out: a message has at most ${MOST_FILES} files`));
       else files = [...files, file];
     }
     draw();

@@ -46,7 +46,10 @@ export function sync(container, items, keyOf, make) {
     now.set(key, { item, element: element ?? make(item) });
   });
   keptIn.set(container, now);
-  return fill(container, Array.from(now.values(), ({ element }) => element));
+  return fill(
+    container,
+    Array.from(now.values(), ({ element }) => element),
+  );
 }
 
 export function listen(ctx, target, type, listener) {

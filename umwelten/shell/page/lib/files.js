@@ -21,7 +21,10 @@ export async function download(api, path, name) {
 
 export function picture(api, path, name, mediaType) {
   const image = h("img.picture", { alt: name, onload: () => URL.revokeObjectURL(image.src) });
-  blobOf(api, path, mediaType).then((blob) => (image.src = URL.createObjectURL(blob)), () => {});
+  blobOf(api, path, mediaType).then(
+    (blob) => (image.src = URL.createObjectURL(blob)),
+    () => {},
+  );
   return image;
 }
 
@@ -30,7 +33,9 @@ export function fileChip(api, path, name, mediaType) {
   const label = [icon("artifacts"), h("span", {}, name)];
   if (!path || !api.isDirect) return h("span.chip", {}, label);
   const properties = { title: `Download ${name}`, onclick: acting(() => download(api, path, name)) };
-  return isPicture(mediaType) ? h("button.bare", properties, picture(api, path, name, mediaType)) : h("button.chip", properties, label);
+  return isPicture(mediaType)
+    ? h("button.bare", properties, picture(api, path, name, mediaType))
+    : h("button.chip", properties, label);
 }
 
 /** A click handler for links in an answer. */

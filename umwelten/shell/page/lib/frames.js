@@ -15,7 +15,11 @@ const refused = (reason) => h("p.notice.error", { role: "alert" }, `It is refuse
 /** HTML, in a frame without an origin. */
 export function framedHtml(html, title) {
   if (MODE === "app") return h("p.muted", {}, `Open the Shell to see ${title}.`);
-  const frame = h("iframe.written", { title, sandbox: "allow-scripts allow-forms allow-popups", src: `${SHELL}frame.html` });
+  const frame = h("iframe.written", {
+    title,
+    sandbox: "allow-scripts allow-forms allow-popups",
+    src: `${SHELL}frame.html`,
+  });
   const hear = ({ source, data }) => {
     if (!frame.isConnected) removeEventListener("message", hear);
     else if (source === frame.contentWindow) fit(frame, data?.height);

@@ -28,7 +28,8 @@ const PATHS = {
 
 export function icon(name) {
   const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-  for (const pair of Object.entries({ viewBox: "0 0 24 24", class: "icon", "aria-hidden": true })) svg.setAttribute(...pair);
+  for (const pair of Object.entries({ viewBox: "0 0 24 24", class: "icon", "aria-hidden": true }))
+    svg.setAttribute(...pair);
   path.setAttribute("d", PATHS[name]);
   svg.append(path);
   return svg;

@@ -8,7 +8,10 @@ import { copyButton } from "./widgets.js";
 
 const HIGHLIGHTED_CHARS = 50_000;
 const ALLOWED = {
-  ALLOWED_TAGS: "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr input li ol p pre strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_TAGS:
+    "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr input li ol p pre strong table tbody td th thead tr ul".split(
+      " ",
+    ),
   ALLOWED_ATTR: ["align", "checked", "class", "disabled", "href", "start", "title", "type"],
   RETURN_DOM_FRAGMENT: true,
 };
@@ -27,7 +30,10 @@ const marked = new Marked({
 let highlighter;
 
 async function highlight(code, language) {
-  const library = await (highlighter ??= import("../vendor/highlight.js").then((module) => module.default, () => null));
+  const library = await (highlighter ??= import("../vendor/highlight.js").then(
+    (module) => module.default,
+    () => null,
+  ));
   if (!library?.getLanguage(language) || code.textContent.length > HIGHLIGHTED_CHARS) return;
   const { value } = library.highlight(code.textContent, { language });
   code.replaceChildren(DOMPurify.sanitize(value, { ...ALLOWED, ALLOWED_TAGS: ["span"] }));
@@ -51,7 +57,16 @@ function finish(fragment) {
   for (const code of fragment.querySelectorAll("pre > code")) {
     const [pre, language] = [code.parentNode, code.className.replace("language-", "")];
     code.removeAttribute("class");
-    const figure = h("figure.code", {}, h("figcaption", {}, language || "text", copyButton("Copy code", () => code.textContent)));
+    const figure = h(
+      "figure.code",
+      {},
+      h(
+        "figcaption",
+        {},
+        language || "text",
+        copyButton("Copy code", () => code.textContent),
+      ),
+    );
     pre.replaceWith(figure);
     figure.append(pre);
     if (language) highlight(code, language);

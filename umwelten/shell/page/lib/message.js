@@ -21,7 +21,10 @@ export function keyedMessages(messages) {
 function progressOf({ state, waitingFor, taskId, parts }, { api }) {
   if (parts.some((part) => part.approval)) return null;
   if (state === "input-required" && !api.isDirect) return h("a", linkTo("tasks", taskId), "It needs your approval");
-  return [h("span.dot.busy", { role: "img", "aria-label": "Working" }), state !== "input-required" && waitingFor && `Waiting for ${waitingFor}`];
+  return [
+    h("span.dot.busy", { role: "img", "aria-label": "Working" }),
+    state !== "input-required" && waitingFor && `Waiting for ${waitingFor}`,
+  ];
 }
 
 function footOf(message, around) {
@@ -29,7 +32,8 @@ function footOf(message, around) {
   const { api, thread, fork, edit } = around;
   if (message.isUnsent) return "Sending…";
   if (message.streaming) return progressOf(message, around);
-  if (message.isQueued) return ["Queued", taskId && h("button.link", { onclick: acting(() => thread.act(taskId, "cancel")) }, "Cancel")];
+  if (message.isQueued)
+    return ["Queued", taskId && h("button.link", { onclick: acting(() => thread.act(taskId, "cancel")) }, "Cancel")];
   if (position === undefined || role === "system") return null;
   const [said, isUser] = [textOf(message), role === "user"];
   return h(
@@ -37,8 +41,12 @@ function footOf(message, around) {
     {},
     isUser && h("time", { dateTime: message.time }, moment(message.time)),
     said && copyButton("Copy", () => said),
-    api.isDirect && (isUser ? iconButton("edit", "Edit in a fork", () => edit(message)) : iconButton("fork", "Fork from here", () => fork(end))),
-    usage && h("a", { ...linkTo("tasks", taskId), title: "Show the Task" }, dotted(duration(usage.seconds), spent(usage))),
+    api.isDirect &&
+      (isUser
+        ? iconButton("edit", "Edit in a fork", () => edit(message))
+        : iconButton("fork", "Fork from here", () => fork(end))),
+    usage &&
+      h("a", { ...linkTo("tasks", taskId), title: "Show the Task" }, dotted(duration(usage.seconds), spent(usage))),
   );
 }
 
@@ -48,7 +56,12 @@ export function messageElement({ message }, around) {
   const element = h(`article.message.${message.role}`, { "aria-label": label }, parts, foot);
   let footFacts;
   element.update = ({ message: now }) => {
-    sync(parts, keyedParts(now), ({ key }) => key, (part) => partElement(part, { ...around, role: now.role, taskId: now.taskId }));
+    sync(
+      parts,
+      keyedParts(now),
+      ({ key }) => key,
+      (part) => partElement(part, { ...around, role: now.role, taskId: now.taskId }),
+    );
     element.setAttribute("aria-busy", Boolean(now.streaming));
     const facts = JSON.stringify({ ...now, parts: now.parts.some((part) => part.approval) });
     if (footFacts !== (footFacts = facts)) fill(foot, footOf(now, around));

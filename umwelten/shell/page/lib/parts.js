@@ -19,10 +19,22 @@ function fold(kind, part, summaryOf, bodyOf) {
 }
 
 function toolSummary({ name, input, output, isError, progress, isLive }) {
-  const [tone, state] = isError ? ["bad", "failed"] : output !== undefined ? ["good", "done"] : isLive ? ["busy", "running"] : ["idle", "no result"];
+  const [tone, state] = isError
+    ? ["bad", "failed"]
+    : output !== undefined
+      ? ["good", "done"]
+      : isLive
+        ? ["busy", "running"]
+        : ["idle", "no result"];
   const given = typeof input === "object" && input ? Object.values(input) : [input];
-  const gist = (tone === "busy" && progress) || given.map((each) => (typeof each === "string" ? each : JSON.stringify(each))).join("  ");
-  return [h(`span.dot.${tone}`, { role: "img", "aria-label": state }), h("code", {}, name), h("span.gist", {}, plain(gist.slice(0, 200)))];
+  const gist =
+    (tone === "busy" && progress) ||
+    given.map((each) => (typeof each === "string" ? each : JSON.stringify(each))).join("  ");
+  return [
+    h(`span.dot.${tone}`, { role: "img", "aria-label": state }),
+    h("code", {}, name),
+    h("span.gist", {}, plain(gist.slice(0, 200))),
+  ];
 }
 
 const toolBody = ({ input, output, isError }) => [
@@ -38,9 +50,16 @@ function prose({ text }) {
 
 const MAKERS = {
   text: (part, { role }) => (role === "user" ? h("p.said", {}, part.text) : prose(part)),
-  reasoning: (part) => fold("reasoning", part, ({ isLive }) => (isLive ? "Thinking…" : "Reasoning"), ({ text }) => h("p.said", {}, text.trim())),
+  reasoning: (part) =>
+    fold(
+      "reasoning",
+      part,
+      ({ isLive }) => (isLive ? "Thinking…" : "Reasoning"),
+      ({ text }) => h("p.said", {}, text.trim()),
+    ),
   tool: (part) => fold("tool", part, toolSummary, toolBody),
-  approval: ({ approval }, { api, thread, taskId }) => approvalCard(api, approval, (verb, body) => thread.act(taskId, verb, body)),
+  approval: ({ approval }, { api, thread, taskId }) =>
+    approvalCard(api, approval, (verb, body) => thread.act(taskId, verb, body)),
   attachment({ name, mediaType, position, index }, { api, thread }) {
     const path = position != null && withQuery("api/shell/attachment", { ...thread.place, position, index });
     return fileChip(api, path, name, mediaType);

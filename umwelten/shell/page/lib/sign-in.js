@@ -10,7 +10,10 @@ export function signIn({ name, auth }, api) {
 
   async function onsubmit(event) {
     event.preventDefault();
-    const token = input.value.trim().replace(/^bearer\s+/i, "").replace(/^["']|["']$/g, "");
+    const token = input.value
+      .trim()
+      .replace(/^bearer\s+/i, "")
+      .replace(/^["']|["']$/g, "");
     try {
       const { user } = /^[ -~]+$/.test(token) ? await api.get("shell/manifest.json", { token }) : {};
       if (user) return await api.signIn(token);

@@ -139,7 +139,8 @@ export class Thread {
       return this.#changed();
     }
     const [turn] = this.turns;
-    const isParked = turn?.approvals.length && String(turn.approvals.toSorted()) === String(turn.answer.approvals.sort());
+    const isParked =
+      turn?.approvals.length && String(turn.approvals.toSorted()) === String(turn.answer.approvals.sort());
     const mayFollow = !this.#following && !this.#ctx.isDisposed && Date.now() - this.#followedAt >= REFOLLOW_MS;
     if (turn?.id && !isParked && mayFollow && this.#api.isDirect) this.#follow(turn, new AbortController());
   }
@@ -154,7 +155,8 @@ export class Thread {
       const turn = this.turns.find(({ id }) => id && id === task.id) ?? { answer: new Answer(), approvals: [] };
       return Object.assign(turn, task);
     });
-    const isLater = (turn) => !known.has(turn) && !listed.includes(turn) && !this.#past.some((each) => each.taskId === turn.id);
+    const isLater = (turn) =>
+      !known.has(turn) && !listed.includes(turn) && !this.#past.some((each) => each.taskId === turn.id);
     this.turns = [...listed, ...this.turns.filter(isLater)];
     if (page.thread) this.place = { thread: page.thread };
     [this.#stamp, this.sessionId, this.isLoaded, this.fault] = [page.stamp, page.sessionId, true, undefined];

@@ -11,14 +11,30 @@ export function timeline(steps, total) {
   const span = Math.max(total, ...steps.map(({ start, seconds }) => (start ?? 0) + (seconds ?? 0)), 0.001);
   const rows = steps.map((step) => {
     const { kind, name, state, start, seconds, attempts, approved, childTaskId } = step;
-    const size = { left: percent(start / span), width: percent((seconds ?? (state === "running" ? span - start : 0)) / span) };
-    const notes = dotted(state !== "done" && state, attempts > 1 && `${attempts} attempts`, approved != null && (approved ? "approved" : "denied"));
+    const size = {
+      left: percent(start / span),
+      width: percent((seconds ?? (state === "running" ? span - start : 0)) / span),
+    };
+    const notes = dotted(
+      state !== "done" && state,
+      attempts > 1 && `${attempts} attempts`,
+      approved != null && (approved ? "approved" : "denied"),
+    );
     const label = kind === "tool" ? h("code", {}, name) : h("span", { title: name }, kind);
     return h(
       "li",
       {},
-      h("span.step", {}, childTaskId ? h("a", linkTo("tasks", childTaskId), label) : label, notes && h("span.muted", {}, notes)),
-      h("span.track", { "aria-hidden": true }, start != null && h(`span.span.${kind === "tool" ? "of-tool" : "of-model"}`, { style: size })),
+      h(
+        "span.step",
+        {},
+        childTaskId ? h("a", linkTo("tasks", childTaskId), label) : label,
+        notes && h("span.muted", {}, notes),
+      ),
+      h(
+        "span.track",
+        { "aria-hidden": true },
+        start != null && h(`span.span.${kind === "tool" ? "of-tool" : "of-model"}`, { style: size }),
+      ),
       h("span.figure", {}, seconds != null && duration(seconds)),
       h("span.figure.muted", {}, spent(step)),
     );

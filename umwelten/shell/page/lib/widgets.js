@@ -19,7 +19,11 @@ export const stateBadge = (state) => badge(...(STATES[state] ?? [state]));
 export const empty = (title, ...hint) => h("div.empty", {}, h("p.strong", {}, title), h("p.muted", {}, hint));
 
 export const facts = (pairs) =>
-  h("dl.facts", {}, pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  h(
+    "dl.facts",
+    {},
+    pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 
 /** Say why something that a person asked for did not happen. */
 export function complain(error) {
@@ -65,7 +69,11 @@ export function choice(label, options, chosen, onChoose) {
   return group;
 }
 
-export const searchBox = (label, oninput) => h("input", { type: "search", placeholder: label, "aria-label": label, oninput });
+export const searchBox = (label, oninput) =>
+  h("input", { type: "search", placeholder: label, "aria-label": label, oninput });
 
 export const matches = (box, ...texts) =>
-  box.value.toLowerCase().split(/\s+/).every((word) => texts.join(" ").toLowerCase().includes(word));
+  box.value
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => texts.join(" ").toLowerCase().includes(word));

@@ -84,7 +84,7 @@ export class Fiber {
   }
 
   async #move() {
-    for (let wanted; !isSame((wanted = this.#wanted()), this.#tried); ) {
+    for (let wanted; !isSame((wanted = this.#wanted()), this.#tried);) {
       const wasActive = this.#activation !== null;
       if (!wasActive && wanted && !this.#parent.isDisposed) {
         await this.#activate(wanted);

@@ -1,0 +1,48 @@
+"""One browser and one server for the Shell's tests. Each test has tabs and conversations of its own."""
+
+import contextlib
+
+import pytest
+
+from tests.server.conftest import TOOLS
+from tests.shell.browsing import Tab, chromium
+from tests.support.habitats import configure
+from tests.support.machine import Machine
+from tests.support.served import KEY, Server, talkative
+
+CONFIG = {"name": "shop", "approvals": {"deploy": "ask", "create_component": "allow"}}
+
+
+@pytest.fixture(scope="package")
+def browser(scratch_home):
+    """Playwright keeps an event loop running in this thread, so it must be gone before another package's tests."""
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory, temporal_program):
+    with Machine(tmp_path_factory.mktemp("shop")) as machine:
+        model = machine.model(talkative)
+        for tool in ("deploy", "nap", "chart"):
+            machine.tool(tool, TOOLS[tool])
+        machine.write("notes.md", "buy oat milk")
+        configure(machine.work, **CONFIG)
+        machine.env["HABITAT_API_KEY"] = KEY
+        server = Server(machine)
+        server.model = model
+        server.user()
+        yield server
+        assert "Traceback" not in server.process.err, server.process.err
+
+
+@pytest.fixture
+def new_tab(browser):
+    """A test fails if one of its tabs has logged an error."""
+    with contextlib.ExitStack() as tabs:
+        yield lambda *place, **device: tabs.enter_context(contextlib.closing(Tab(browser, *place, **device)))
+
+
+@pytest.fixture
+def tab(shop, new_tab):
+    return new_tab(shop.url).go()
