@@ -74,7 +74,7 @@ def build_app(door: Door, surface: Surface = "all") -> ASGIApp:
     for module in _MODULES[surface]:
         app.include_router(module.router)
     if surface == "all":
-        app.get("/", include_in_schema=False)(shell.front)
+        app.get("/", include_in_schema=False)(summaries.front)
     explain_errors(app)
     _describe_authentication(app)
     places = app.state.places = Places(door.directory.environ(), door.directory.env_prefix)

@@ -12,7 +12,6 @@ from starlette.staticfiles import StaticFiles
 from umwelten.api.common.gate import bearer_of
 from umwelten.api.common.identity import User
 from umwelten.api.common.refusals import not_found
-from umwelten.api.habitat import summaries
 from umwelten.api.habitat.door import Door, TheDoor
 from umwelten.api.habitat.shell_entries import entries_for, shell_settings
 from umwelten.habitat import authored
@@ -28,11 +27,6 @@ _FRESH = {"cache-control": "no-cache"}
 # Only this server's own modules run. An authored Component may still fetch from, and show, what it likes.
 _POLICY = "script-src 'self'; object-src 'none'; base-uri 'self'; form-action 'self'"
 _SANDBOX = "sandbox allow-scripts allow-forms allow-popups allow-downloads"
-
-
-def front(request: Request, door: TheDoor) -> Any:
-    is_a_browser = "text/html" in request.headers.get("accept", "")
-    return RedirectResponse("shell/", 302) if is_a_browser else summaries.manifest(request, door)
 
 
 @router.get("/shell")

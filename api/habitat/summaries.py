@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
+from starlette.responses import RedirectResponse
 
 from umwelten.api.common import VERSION
 from umwelten.api.common.refusals import not_found
@@ -47,6 +48,11 @@ def manifest(request: Request, door: TheDoor) -> Json:
         "endpoints": {name: request.state.origin + path for name, path in paths.items()},
         "requiredSecrets": required_credentials(door),
     }
+
+
+def front(request: Request, door: TheDoor) -> Any:
+    is_a_browser = "text/html" in request.headers.get("accept", "")
+    return RedirectResponse("shell/", 302) if is_a_browser else manifest(request, door)
 
 
 @router.get("/me")
