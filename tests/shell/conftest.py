@@ -11,6 +11,20 @@ from tests.support.machine import Machine
 from tests.support.served import KEY, Server, talkative
 
 CONFIG = {"name": "shop", "approvals": {"deploy": "ask", "create_component": "allow"}}
+PAGE = """
+    def handler(html: str) -> dict:
+        return {"_uiResources": [{"uri": "ui://page", "text": html}]}
+"""
+WAIT_FOR = """
+    import os
+    from umwelten import ToolContext
+
+    def handler(context: ToolContext, path: str) -> str:
+        context.progress("waiting")
+        while not (os.path.exists(path) or context.canceled.wait(0.05)):
+            pass
+        return "there"
+"""
 
 
 @pytest.fixture(scope="package")
@@ -24,8 +38,9 @@ def browser(scratch_home):
 def shop(tmp_path_factory, temporal_program):
     with Machine(tmp_path_factory.mktemp("shop")) as machine:
         model = machine.model(talkative)
-        for tool in ("deploy", "nap", "chart"):
-            machine.tool(tool, TOOLS[tool])
+        machine.tool("deploy", TOOLS["deploy"])
+        machine.tool("page", PAGE)
+        machine.tool("wait_for", WAIT_FOR)
         machine.write("notes.md", "buy oat milk")
         configure(machine.work, **CONFIG)
         machine.env["HABITAT_API_KEY"] = KEY

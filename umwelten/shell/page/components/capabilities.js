@@ -37,6 +37,7 @@ export default {
     function draw(habitat, body) {
       const sections = KINDS.map(([key, title, none, make]) => {
         const found = habitat[key].filter((each) => matches(box, each.id, each.name, each.description));
+        found.sort((a, b) => (a.id ?? a.name).localeCompare(b.id ?? b.name));
         const list = found.length
           ? h("div.list", {}, found.map(make))
           : h("p.muted", {}, habitat[key].length ? "None matches." : none);

@@ -1,6 +1,7 @@
 // Arranges the region's elements by their data-component. It uses slots, since moving an element would reload its frames.
 
 import { h, listen, observe, place, sync } from "../lib/dom.js";
+import { nameOf } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { hashOf, route } from "../lib/place.js";
 import { toggleTheme } from "../lib/theme.js";
@@ -17,7 +18,7 @@ const PAGES = {
   secrets: "Secrets",
   status: "Status",
 };
-const OWN = { "layout-bar": "bar", "layout-menu": "side", recent: "recent", "layout-foot": "foot" };
+const OWN = { "layout-bar": "bar", "layout-menu": "side", recent: "recent", "layout-foot": "foot", "layout-cards": "dock" };
 
 const slotOf = (id) => OWN[id] ?? (id in PAGES || id === "quick-prompts" ? "main" : "dock");
 
@@ -58,7 +59,7 @@ export default {
       const children = [...region.children];
       const ids = children.map((child) => child.dataset.component);
       const pages = Object.entries(PAGES).filter(([id]) => ids.includes(id));
-      const hasCards = ids.some((id) => slotOf(id) === "dock");
+      const hasCards = ids.some((id) => slotOf(id) === "dock" && !(id in OWN));
       if (hasCards) pages.splice(1, 0, ["cards", "Cards"]);
       const wanted = route()[0] === "session" ? "chat" : route()[0];
       const isKnown =
@@ -90,7 +91,7 @@ export default {
     const begin = () => (conversation.begin(), arrive());
     const { user, auth } = host.value;
     const leave = auth !== "open" && iconButton("leave", "Sign out", () => api.signIn(null));
-    const who = h("span.who", {}, auth !== "open" && (user.name ?? user.id));
+    const who = h("span.who", {}, auth !== "open" && (user.name ?? nameOf(user.id)));
     const newChat = h("button.new-chat", { onclick: begin }, icon("plus"), "New chat");
     place(
       ctx,
@@ -98,6 +99,7 @@ export default {
       "layout-bar",
       h("header", {}, h("div.bar", {}, menuButton, names[0], iconButton("plus", "New chat", begin)), offline),
     );
+    place(ctx, view, "layout-cards", h("h1.cards-title", {}, "Cards"));
     place(ctx, view, "layout-menu", h("div.menu", {}, h("div.brand", {}, names[1]), newChat, links));
     place(
       ctx,

@@ -7,11 +7,11 @@ import { linkTo } from "../lib/place.js";
 import { badge, empty, stateBadge } from "../lib/widgets.js";
 
 function row({ name, cron, timezone, prompt, tool, next, last }) {
-  const times = dotted(timezone, next && `next ${moment(next)}`, last ? `last ${moment(last.time)}` : "not run yet");
+  const times = dotted(next && `Next: ${moment(next)}`, last ? `Last: ${moment(last.time)}` : "Not run yet");
   const text = [
-    h("span.title", {}, name),
+    h("span.title", {}, name, " ", h("span.muted", {}, h("code", {}, cron), " ", timezone)),
     h("span.clamped", {}, prompt ?? ["Calls ", h("code", {}, tool)]),
-    h("span.muted", {}, h("code", {}, cron), " · ", times),
+    h("span.muted", {}, times),
   ];
   const state = !next ? badge("Off") : last && stateBadge(last.state);
   return h(last ? "a.item" : "div.item", last ? linkTo("tasks", last.taskId) : {}, h("span.text", {}, text), state);

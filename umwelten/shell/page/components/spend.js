@@ -2,7 +2,7 @@
 
 import { barChart } from "../lib/chart.js";
 import { fill, h } from "../lib/dom.js";
-import { count, counted, money } from "../lib/format.js";
+import { count, counted, money, nameOf } from "../lib/format.js";
 import { PANEL_SERVICES, panel } from "../lib/panel.js";
 import { choice, empty } from "../lib/widgets.js";
 
@@ -21,7 +21,7 @@ function table(heading, totals) {
     ([, a], [, b]) => b.costMicros - a.costMicros || b.totalTokens - a.totalTokens,
   );
   const cells = ([name, each]) => [
-    name || "(nobody)",
+    nameOf(name) || "(nobody)",
     count(each.requests),
     count(each.totalTokens),
     money(each.costMicros),

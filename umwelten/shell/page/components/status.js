@@ -7,6 +7,12 @@ import { MODE } from "../lib/place.js";
 import { badge, facts } from "../lib/widgets.js";
 
 const PROTOCOLS = { a2a: "A2A", mcp: "MCP", chat: "Chat", openai: "OpenAI", openapi: "OpenAPI" };
+const SIGN_INS = {
+  open: "None; it answers only on this machine",
+  bearer: "API key",
+  jwt: "Tokens",
+  "jwt+bearer": "Tokens or API key",
+};
 
 function draw([status, { tasks, startedAt }, about, problems], body) {
   const lacks = [
@@ -18,7 +24,7 @@ function draw([status, { tasks, startedAt }, about, problems], body) {
     [...lacks, ...problems].map((text) => text && h("p.notice.error", {}, text)),
     facts([
       ["Habitat", [status.name, " ", status.ready ? badge("Ready", "good") : badge("Not ready", "bad")]],
-      ["Model", status.model],
+      ["Model", status.model?.replace("/", ":")],
       [
         "Tasks",
         dotted(
@@ -28,7 +34,7 @@ function draw([status, { tasks, startedAt }, about, problems], body) {
         ),
       ],
       ["Up since", moment(startedAt)],
-      ["Sign-in", about.auth === "open" ? "None; it answers only on this machine" : about.auth],
+      ["Sign-in", SIGN_INS[about.auth]],
       ["Version", about.version],
     ]),
     MODE === "whole" && [

@@ -3,7 +3,8 @@
 import { withQuery } from "../lib/api.js";
 import { approvalCard } from "../lib/approval.js";
 import { fill, h, listen, sync } from "../lib/dom.js";
-import { dotted, duration, moment, money, spent } from "../lib/format.js";
+import { dotted, duration, moment, money, nameOf, spent } from "../lib/format.js";
+import { markdown } from "../lib/markdown.js";
 import { PANEL_SERVICES, panel } from "../lib/panel.js";
 import { linkTo, route } from "../lib/place.js";
 import { timeline } from "../lib/timeline.js";
@@ -29,10 +30,10 @@ function detailsOf(api, task, { steps, now, temporalUrl }, act) {
     api.isDirect && task.approvals.map((approval) => approvalCard(api, approval, act)),
     steps.length > 0 && timeline(steps, secondsOf(task, now)),
     facts([
-      ["Answer", task.answer && h("span.clamped", {}, task.answer.slice(0, 1000))],
+      ["Answer", task.answer && h("span.clamped", {}, markdown(task.answer.slice(0, 1000)).querySelector("div")?.textContent)],
       ["Model", task.model],
       ["Cost", task.token_usage.total > 0 && money(costOf(task))],
-      ["User", task.user_id],
+      ["User", nameOf(task.user_id)],
       ["Run", task.run_id],
       ["Task", h("code", {}, task.id)],
     ]),

@@ -35,6 +35,9 @@ export function moment(given) {
   return date.toLocaleString(undefined, { ...year, ...day, hour: "numeric", minute: "2-digit" });
 }
 
+/** Whoever has the API key has no name of their own. */
+export const nameOf = (userId) => (userId === "bearer-user" ? "Operator" : userId);
+
 export const dotted = (...facts) => facts.filter(Boolean).join(" · ");
 
 export const spent = ({ tokens, costMicros }) =>
