@@ -161,15 +161,6 @@ def upgrade() -> None:
         sa.Column("is_removed", sa.Boolean, nullable=False),
     )
     op.create_table(
-        "replies",
-        sa.Column("id", sa.String, primary_key=True),
-        sa.Column("task_id", sa.String, sa.ForeignKey("tasks.id"), nullable=False),
-        sa.Column("channel", sa.String, nullable=False),
-        sa.Column("address", sa.Text, nullable=False),
-        sa.Column("told", sa.Text, nullable=False),
-        sa.Column("failures", sa.Integer, nullable=False),
-    )
-    op.create_table(
         "records",
         sa.Column("kind", sa.String, primary_key=True),
         sa.Column("key", sa.String, primary_key=True),
