@@ -1,6 +1,7 @@
 """What the platforms' formatting shares: reading Markdown, tables as text, and where to cut."""
 
 import bisect
+import re
 import unicodedata
 from collections.abc import Callable
 
@@ -8,13 +9,25 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from rich.cells import cell_len
 
-# Without HTML, `<c>` stays text.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+MOST_LEVELS = 20
+
 _JOINER = "\N{ZERO WIDTH JOINER}"
 
 
 def parsed(markdown: str) -> SyntaxTreeNode:
-    return SyntaxTreeNode(_MARKDOWN.parse(markdown))
+    """Empty for a text that is nested so deeply that the parser would drop some of it, or run out of stack."""
+    # Without HTML, `<c>` stays text. Without references, a line such as `[Ada]: hello` does too.
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": MOST_LEVELS}).disable("reference")
+    tokens, lines = parser.enable(["table", "strikethrough"]).parse(markdown), lines_of(markdown)
+    if any(_has_extra_cells(lines[slice(*each.map)]) for each in tokens if each.type == "table_open" and each.map):
+        tokens = parser.disable("table").parse(markdown)
+    is_too_deep = any(each.level >= MOST_LEVELS - 1 for token in tokens for each in (token, *(token.children or ())))
+    return SyntaxTreeNode([] if is_too_deep else tokens)
+
+
+def lines_of(markdown: str) -> list[str]:
+    """As the parser numbers them."""
+    return re.split(r"\r\n?|\n", markdown)
 
 
 def units(text: str) -> int:
@@ -40,6 +53,12 @@ def cut(text: str, most: int, fits: Callable[[int], bool]) -> int:
         if (found := text.rfind(gap, end // 2, end)) > 0:
             return found + len(gap)
     return next((at for at in range(end, end // 2, -1) if not _is_inside_a_sign(text, at)), end)
+
+
+def _has_extra_cells(table: list[str]) -> bool:
+    """A parser drops those beyond the heading's, as when a cell holds `ls | wc`."""
+    bars = [len(re.findall(r"(?<!\\)\|", row.strip().removeprefix("|").removesuffix("|"))) for row in table]
+    return max(bars) > bars[1]
 
 
 def _is_inside_a_sign(text: str, at: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from umwelten.channels.bots.markup import cut, parsed, table_as_text, units
+from umwelten.channels.bots.markup import cut, lines_of, parsed, table_as_text, units
 from umwelten.channels.bots.outlet import Part
 
 MOST_UNITS = 2000
@@ -52,7 +52,7 @@ def _open_block(text: str) -> re.Match[str] | None:
 
 
 def _with_tables_as_code(markdown: str) -> str:
-    lines = re.split(r"\r\n?|\n", markdown)
+    lines = lines_of(markdown)
     for node in reversed(parsed(markdown).children):
         if node.type == "table" and node.map:
             lines[node.map[0] : node.map[1]] = [_FENCE, table_as_text(node), _FENCE]

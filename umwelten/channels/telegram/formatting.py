@@ -50,9 +50,10 @@ def _blocks(nodes: Sequence[SyntaxTreeNode], tags: Tags, indent: str, gap: str) 
             yield _Run(gap + ("" if node.type in ("fence", "code_block", "table") else indent), tags)
         match node.type:
             case "fence" | "code_block":
-                language = re.match(r"[\w+#-]{1,30}", node.info.strip(), re.ASCII)
+                language = re.fullmatch(r"[\w+#-]{1,30}", info := node.info.strip(), re.ASCII)
                 code = (f'code class="language-{language[0]}"',) if language else ()
-                yield _Run(node.content.removesuffix("\n"), ("pre", *code))
+                heading = f"{info}\n" if info and not language else ""
+                yield _Run((heading + node.content).removesuffix("\n"), ("pre", *code))
             case "table":
                 yield _Run(table_as_text(node), ("pre",))
             case "hr":
