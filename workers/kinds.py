@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from umwelten.activities.contracts import DialogueInput, PushInput, TurnInput
 from umwelten.core.host import Host
-from umwelten.core.store import dialogues, history, jobs, replies, tasks, turns, webhooks
+from umwelten.core.store import dialogues, history, replies, tasks, turns, webhooks
 from umwelten.core.store.rows import DIALOGUES, JOBS, REPLIES, TASKS, WEBHOOKS
 from umwelten.core.task import OPEN_STATES, Envelope
 from umwelten.infra.errors import one_line
@@ -137,7 +137,7 @@ class _Pushes:
 
 
 class _Replies(_Pushes):
-    request_cancel = staticmethod(jobs.close)
+    request_cancel = staticmethod(replies.close)
 
     def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, PushInput]:
         task = TASKS.get(tx, REPLIES.get(tx, job_id).task_id)

@@ -5,6 +5,13 @@ import pytest
 from tests.bots.running import Bot, furnish
 
 
+@pytest.fixture(scope="module", autouse=True)
+def quick_nudges():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UMWELTEN_RECONCILE_SECONDS", "0.1")
+        yield
+
+
 @pytest.fixture(scope="module")
 def shared_bot(kind, tmp_path_factory, temporal_program):
     """One for all of a module's tests, each of which has people and chats of its own."""

@@ -1,5 +1,6 @@
 """A stand-in for Discord's REST API and gateway, which keeps to the limits in its documentation."""
 
+import contextlib
 import itertools
 import json
 import re
@@ -146,7 +147,8 @@ class Discord(Service):
 
     async def _dispatch(self, event, data):
         if self._socket is not None and not self._socket.closed:
-            await self._socket.send_json({"op": 0, "t": event, "s": next(self._sequence), "d": data})
+            with contextlib.suppress(ConnectionResetError):  # the bot has been killed
+                await self._socket.send_json({"op": 0, "t": event, "s": next(self._sequence), "d": data})
 
     async def _gateway(self, request):
         await (socket := web.WebSocketResponse()).prepare(request)
@@ -198,7 +200,8 @@ class Discord(Service):
                 return reply({"interaction": {"id": token}})
             case "POST", "webhooks", _, token:
                 assert body["flags"] & 64, "a reply to an interaction is for its user alone"
-                self._interactions[token]["told"].append(body["content"])
+                self._interactions[token]["told"].append(as_shown(body["content"]))
+                self.pings += _pings(body["content"], body)
                 return reply(self._message(self.new_id(), next(iter(self.channels)), user(BOT), body["content"]))
             case "POST", "guilds", _, "channels":
                 return reply(self.channels[await self._new_channel(body["name"])])
@@ -267,7 +270,7 @@ class Discord(Service):
         self.pings += _pings(raw, body)
         rows = body.get("components") or []
         buttons = {each["label"]: each["custom_id"] for row in rows for each in row["components"]}
-        text = raw if "```" in raw else re.sub(r"\\(\W|_)", r"\1", raw)
+        text = as_shown(raw)
         if sent:
             sent.earlier.append(sent.text)
             sent.text, sent.raw, sent.buttons = text, raw, buttons
@@ -281,6 +284,10 @@ class Discord(Service):
         limits = {"Bucket": bucket, "Limit": 5, "Remaining": 5 - used, "Reset-After": ends - now + 0.01}
         headers = {f"X-RateLimit-{name}": str(value) for name, value in limits.items()}
         return reply(self._message(sent.id, chat, user(BOT), raw), **headers)
+
+
+def as_shown(raw):
+    return raw if "```" in raw else re.sub(r"\\(\W|_)", r"\1", raw)
 
 
 def _pings(content, body):

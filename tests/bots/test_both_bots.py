@@ -158,16 +158,16 @@ def test_a_routed_sub_agent_and_a_runtime_answer_in_its_project(bot, service):
     assert bot.routes()[bot.id(chat)] == {"agentId": "shop", "runtime": "shout"}
 
 
-def test_a_sub_agents_approval_is_asked_in_the_chat(bot, service, tmp_path):
+def test_a_sub_agents_approval_is_asked_in_the_chat(bot, service):
     person, chat = bot.person(is_operator=True)
-    errand = calls(["bash", {"command": f"touch {tmp_path}/done"}])
+    errand = calls(["bash", {"command": "touch done"}])
     service.say(person, calls(["agent_ask", {"agentId": "shop", "message": errand}]))
 
     card = service.wait_for(chat, "shop's bash")
     service.press(person, card, card.buttons["Approve"])
 
     bot.settled()
-    assert (tmp_path / "done").exists() and "Approved" in card.text and len(service.texts_in(chat)) == 2
+    assert (bot.work / "shop/done").exists() and "Approved" in card.text and len(service.texts_in(chat)) == 2
 
 
 def test_files_sent_together_are_one_message_which_the_model_is_shown_and_tools_can_find(bot, service):

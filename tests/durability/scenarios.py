@@ -8,12 +8,15 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from tests.support.habitats import configure
+from tests.bots.discord_service import Discord
+from tests.bots.running import Bot, furnish
+from tests.support.habitats import calls, configure
 from tests.support.stand_in import Response, stand_in
 from tests.support.temporal import is_idle
 from tests.support.waiting import eventually
 from umwelten import Delegate, Dialogue, Habitat, Interaction, Participant, Stimulus, TaskError, TaskHandle, tool
 from umwelten.core.spec import Webhook
+from umwelten.core.store import replies
 from umwelten.habitat.webhooks import register_webhook
 from umwelten.infra.temporal_client import connect
 from umwelten.testing import Call, Reply, ScriptedModel
@@ -136,7 +139,22 @@ async def pushed():
     return job_id
 
 
-SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue, delegated, fired, pushed]
+async def replied():
+    folder = Path(tempfile.mkdtemp(dir=Path.home()))
+    with Discord() as service, Bot(service, furnish(folder, service)) as bot:
+        (person, chat), outages = bot.person(), [service.outage()]
+        service.interfere = lambda *_: outages.pop() if outages else None
+        service.say(person, calls(["note", {"file": str(folder / "notes"), "line": "tea"}]))
+        card = service.wait_for(chat, "Approval needed")
+        job_id = replies.id_for(bot.tasks_in(chat)[0].id)
+        await eventually(lambda: is_idle(job_id))
+        service.press(person, card, card.buttons["Approve"])
+        await (await connect()).get_workflow_handle(job_id).result()
+    return job_id
+
+
+SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue, delegated]
+SCENARIOS += [fired, pushed, replied]
 
 
 async def play(scenario):

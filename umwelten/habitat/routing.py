@@ -1,5 +1,6 @@
 """routing.json, with the older discord.json beneath it: who answers in which channel."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from pydantic import TypeAdapter, model_validator
 
 from umwelten.habitat.agents.roster import MAIN, find_agent
+from umwelten.habitat.chats import PLATFORMS
 from umwelten.habitat.config import Section
 from umwelten.habitat.runtimes.runtime import BASE
 from umwelten.habitat.work_directory import WorkDirectory
-from umwelten.infra.errors import ConfigError
+from umwelten.infra.errors import ConfigError, one_line
 from umwelten.infra.json_files import checked, editing_json, read_json_as
 
 TERMINAL = "cli"
@@ -89,13 +91,26 @@ def _legacy_file(directory: WorkDirectory) -> Path:
 
 
 def broken_routes(directory: WorkDirectory) -> list[str]:
-    routing, problems = read_json_as(directory.root / "routing.json", _ROUTING), []
-    for channel in (*routing.channels, *(f"{platform}:*" for platform in routing.platform_defaults), "*:*"):
+    routing, problems = _routing_of(directory, "discord"), []
+    defaults = [f"{platform}:*" for platform, binding in routing.platform_defaults.items() if binding]
+    for channel in (*routing.channels, *defaults, "*:*"):
         try:
             route_for(directory, channel)
         except ConfigError as error:
             problems.append(str(error))
-    return problems
+    return problems + [
+        f'"{one_line(each, 60)}" in routing.json or discord.json is no channel, so its route is never used. '
+        "Write it as /status in the chat shows it, such as discord:42; in discord.json, only the number"
+        for each in routing.channels
+        if not _can_be_a_channel(each)
+    ]
+
+
+def _can_be_a_channel(key: str) -> bool:
+    platform, _, name = key.partition(":")
+    if known := PLATFORMS.get(platform.lower()):
+        return platform == known.name and bool(re.fullmatch(known.ids, name))
+    return bool(re.fullmatch(r"[\w-]+:.+", key))
 
 
 def _to_a_known_agent(directory: WorkDirectory, route: Route, channel: str) -> Route:

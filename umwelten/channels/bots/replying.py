@@ -7,7 +7,7 @@ from umwelten.channels.bots.connecting import with_outlet
 from umwelten.channels.bots.outlet import Busy, Refused
 from umwelten.channels.bots.telling import Disowned, Telling
 from umwelten.core.host import Host
-from umwelten.core.store import jobs
+from umwelten.core.store import replies
 from umwelten.core.store.rows import JOBS, REPLIES
 from umwelten.habitat.host import HabitatHost
 from umwelten.infra.database import DatabaseError
@@ -60,5 +60,5 @@ async def _tell(host: HabitatHost, job_id: str) -> bool:
                 log.warning("%s failed, and is tried for a day: %s", whose, error, exc_info=is_a_bug)
             raise NotYet(asked or min(0.5 * 2 ** min(failures, 10), LONGEST_PAUSE_SECONDS)) from None
         log.warning("%s is given up: %s", whose, error)
-    await host.database.write(jobs.close, job_id)
+    await host.database.write(replies.close, job_id)
     return True

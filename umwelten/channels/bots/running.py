@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
@@ -10,8 +11,12 @@ from umwelten.channels.bots.desk import Desk
 from umwelten.channels.bots.outlet import BadToken, Busy, NotSent, Outlet
 from umwelten.habitat.chats import PLATFORMS
 from umwelten.habitat.habitat import Habitat
+from umwelten.habitat.routing import broken_routes
+from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError, ServiceError, UmweltenError
 from umwelten.infra.threads import in_thread
+
+log = logging.getLogger(__name__)
 
 GREETING_SECONDS = 1
 
@@ -37,6 +42,8 @@ async def run_bot(
     desk = Desk(habitat, outlet, say)
     listener: Listener = (await module_of(name, "listener")).new_listener(desk, outlet, guild)
 
+    await in_thread(lambda: _report_broken_routes(host.directory))
+
     def ready(bot: str) -> None:
         say(f"{habitat.name} answers on {platform.title} as {bot}. Ctrl-C stops.")
         listed = host.directory.config().bots
@@ -59,6 +66,16 @@ async def run_bot(
     except NotSent as error:
         problem = "cannot be reached" if isinstance(error, Busy) else "refuses the bot"
         raise ServiceError(f"{platform.title} at {access.base_url} {problem}: {error}") from None
+
+
+def _report_broken_routes(directory: WorkDirectory) -> None:
+    """The bot starts even so: it may owe answers, and the files are read anew for every message."""
+    try:
+        problems = broken_routes(directory)
+    except ConfigError as error:
+        problems = [str(error)]
+    for problem in problems:
+        log.warning("%s.", problem)
 
 
 async def _until(stopping: asyncio.Event, *work: Coroutine[Any, Any, object]) -> None:

@@ -22,6 +22,7 @@ from umwelten.core.store.tables import ReplyRow
 from umwelten.core.task import OPEN_STATES, Approval, TaskState
 from umwelten.habitat.host import HabitatHost
 from umwelten.infra.errors import UmweltenError
+from umwelten.infra.threads import in_thread
 
 LOOK_SECONDS = 0.5
 TYPING_SECONDS = 4
@@ -39,7 +40,8 @@ class _Scene:
     state: TaskState
     approvals: tuple[Approval, ...]
     is_queued: bool
-    is_next: bool
+    ahead: int
+    """How many answers the chat has to get first."""
 
 
 class Telling:
@@ -52,13 +54,15 @@ class Telling:
         self._typed_at = -float("inf")
 
     async def run(self) -> bool:
-        """True once the chat has the outcome, and False when the Task waits for a person or for its turn."""
+        """True once the chat has the outcome, and False when there is a wait for a person or for its turn."""
         following = None
         try:
             while True:
                 self._news.clear()
                 scene, before = await self._host.database.read(self._look), self._told
-                if scene.is_next:
+                if scene.ahead > replies.MOST_WATCHING:
+                    return False
+                if not scene.ahead:
                     await self._catch_up(scene)
                     if scene.state not in OPEN_STATES:
                         return True
@@ -81,7 +85,7 @@ class Telling:
             raise Disowned
         task = TASKS.get(tx, self._reply.task_id)
         is_queued = task.state == "submitted" and bool(tasks.ahead_of(tx, task))
-        return _Scene(task.state, approvals.pending(tx, task), is_queued, replies.is_next(tx, self._reply))
+        return _Scene(task.state, approvals.pending(tx, task), is_queued, replies.ahead_of(tx, self._reply))
 
     async def _follow(self) -> None:
         with contextlib.suppress(UmweltenError):  # the store says how it ended
@@ -103,7 +107,8 @@ class Telling:
                 await self._ask(approval)
         if scene.state not in OPEN_STATES:
             task = await self._host.database.read(reports.describe, self._reply.task_id)
-            for number, each in enumerate(outcome_of(task, self._outlet, self._host.directory.root)):
+            outcome = await in_thread(lambda: outcome_of(task, self._outlet, self._host.directory.root))
+            for number, each in enumerate(outcome):
                 await self._send_once(f"outcome {number}", each, is_first=number == 0)
         if scene.state != "working" and self._told.progress:
             with contextlib.suppress(Refused):

@@ -10,11 +10,16 @@ from umwelten.core.store.rows import JOBS, REPLIES, TASKS
 from umwelten.core.store.tables import ReplyRow, TaskRow
 
 WORKFLOW = "Reply"
+# So many replies keep watch behind the one that a chat is being sent. The others sleep until they are nudged.
+MOST_WATCHING = 3
 
 _NUDGE = JOBS.table.update().where(JOBS.c.id == bindparam("job")).values(nudges=JOBS.c.nudges + 1, is_held=False)
 _WITH_TASK = JOBS.table.join(REPLIES.table, JOBS.c.id == REPLIES.c.id).join(TASKS.table)
 _OWED = select(TASKS.table).select_from(_WITH_TASK).where(jobs.IS_OPEN, ~JOBS.c.is_held)
 _OWED_TO = _OWED.where(REPLIES.c.channel == bindparam("channel")).order_by(TASKS.c.created_at)
+_OWED_IDS = _OWED.with_only_columns(TASKS.c.id).where(REPLIES.c.channel == bindparam("channel"))
+_FRONT = _OWED_IDS.where(TASKS.c.ended_at.is_not(None)).order_by(TASKS.c.ended_at, TASKS.c.id).limit(MOST_WATCHING + 1)
+_NOT_ENDED = _OWED_IDS.where(TASKS.c.ended_at.is_(None))
 _DUE_FROM = _OWED.where(JOBS.c.owner == bindparam("owner"), TASKS.c.ended_at.is_not(None), REPLIES.c.failures == 0)
 
 
@@ -38,10 +43,18 @@ def owed_to(tx: Connection, channel: str) -> Sequence[TaskRow]:
     return TASKS.query(tx, _OWED_TO, channel=channel)
 
 
-def is_next(tx: Connection, reply: ReplyRow) -> bool:
-    """Answers reach a chat in the order in which their Tasks ended, each in one piece."""
-    ended = [(task.ended_at, task.id) for task in owed_to(tx, reply.channel) if task.ended_at]
-    return not ended or min(ended)[1] == reply.task_id
+def ahead_of(tx: Connection, reply: ReplyRow) -> int:
+    """Answers reach a chat in the order in which their Tasks ended. This counts to one more than MOST_WATCHING."""
+    front = list(tx.scalars(_FRONT, {"channel": reply.channel}))
+    return front.index(reply.task_id) if reply.task_id in front else len(front)
+
+
+def close(tx: Connection, job_id: str) -> None:
+    """Those that it may have kept asleep are woken."""
+    where = {"channel": REPLIES.get(tx, job_id).channel}
+    jobs.close(tx, job_id)
+    for task_id in [*tx.scalars(_FRONT, where), *tx.scalars(_NOT_ENDED, where)]:
+        nudge(tx, task_id)
 
 
 def is_sending(tx: Connection, owner: str) -> bool:
