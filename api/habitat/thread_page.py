@@ -14,7 +14,7 @@ from umwelten.core.store.rows import MESSAGES, TASKS
 from umwelten.core.store.tables import MessageRow, TaskRow
 from umwelten.core.task import OPEN_STATES
 from umwelten.habitat.artifacts import url_of
-from umwelten.habitat.transcripts import timestamp
+from umwelten.habitat.transcripts import IMPORTED, timestamp
 
 Json = dict[str, Any]
 
@@ -27,7 +27,7 @@ TOOL_CHARS = 20_000
 def page_of(tx: Connection, session_id: str, end: int, origin: str) -> tuple[int, list[Json]]:
     """Its first position, and its messages. What an unfinished Task has said is left to that Task's stream."""
     rows = _rows(tx, session_id, end)
-    tasks = {each: TASKS.get(tx, each) for each in {row.task_id for row in rows} if each}
+    tasks = {each: TASKS.get(tx, each) for each in set(map(_task_id, rows)) if each}
     shown: list[Json] = []
     lasts: dict[str, Json] = {}
     waiting: list[tuple[str, Json]] = []
@@ -38,7 +38,7 @@ def page_of(tx: Connection, session_id: str, end: int, origin: str) -> tuple[int
         if message.role == "tool":
             _give_result(waiting, message)
         elif message.role == "assistant":
-            if not (shown and shown[-1]["role"] == "assistant" and shown[-1]["taskId"] == row.task_id):
+            if not (shown and shown[-1]["role"] == "assistant" and shown[-1]["taskId"] == _task_id(row)):
                 shown.append(_begun(row, "assistant", []))
             waiting = [(call.id, _tool_part(call)) for call in message.tool_calls]
             said = ({"kind": "reasoning", "text": message.reasoning}, {"kind": "text", "text": message.content})
@@ -104,8 +104,12 @@ def _first(rows: Sequence[MessageRow], role: str) -> int:
     return next((index for index, row in enumerate(rows) if row.message.role == role), 0)
 
 
+def _task_id(row: MessageRow) -> str | None:
+    return None if row.task_id == IMPORTED else row.task_id
+
+
 def _begun(row: MessageRow, role: str, parts: list[Json]) -> Json:
-    place = {"position": row.position, "end": row.position + 1, "taskId": row.task_id}
+    place = {"position": row.position, "end": row.position + 1, "taskId": _task_id(row)}
     return {"id": row.id, "role": role, "parts": parts, "time": timestamp(row.created_at), **place}
 
 

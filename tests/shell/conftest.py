@@ -9,6 +9,7 @@ from tests.shell.browsing import Tab, chromium
 from tests.support.habitats import configure
 from tests.support.machine import Machine
 from tests.support.served import KEY, Server, talkative
+from tests.support.stand_in import Response, stand_in
 
 CONFIG = {"name": "shop", "approvals": {"deploy": "ask", "create_component": "allow"}}
 PAGE = """
@@ -43,9 +44,10 @@ def shop(tmp_path_factory, temporal_program):
         machine.tool("wait_for", WAIT_FOR)
         machine.write("notes.md", "buy oat milk")
         configure(machine.work, **CONFIG)
-        machine.env["HABITAT_API_KEY"] = KEY
+        site, _ = machine.enter_context(stand_in(lambda _: Response(b"<body>", headers={"content-type": "text/html"})))
+        machine.env |= {"HABITAT_API_KEY": KEY, "HABITAT_ALLOWED_ORIGINS": site}
         server = Server(machine)
-        server.model = model
+        server.model, server.other_site = model, site
         server.user()
         yield server
         assert "Traceback" not in server.process.err, server.process.err

@@ -113,7 +113,7 @@ def test_a_fork_goes_on_from_an_earlier_answer_and_leaves_the_original(tab):
     expect(tab.answers).to_have_count(1)
 
 
-def test_attachments_reach_the_model_and_come_back_and_a_bad_one_loses_no_text(tab):
+def test_attachments_reach_the_model_and_come_back_and_a_bad_one_loses_no_text(tab, tmp_path):
     def attach(*files):
         chosen = [dict(zip(("name", "mimeType", "buffer"), each, strict=True)) for each in files]
         tab.page.locator("input[type=file]").set_input_files(chosen)
@@ -124,7 +124,8 @@ def test_attachments_reach_the_model_and_come_back_and_a_bad_one_loses_no_text(t
     with tab.page.expect_download() as download:
         tab.said.get_by_role("button", name="list <b>.txt").click()
     assert download.value.path().read_bytes() == b"eggs and flour"
-    attach(("film.mov", "video/quicktime", bytes(21 * 2**20)))
+    (film := tmp_path / "film.mov").write_bytes(bytes(21 * 2**20))
+    tab.page.locator("input[type=file]").set_input_files(film)
     expect(tab.page.locator(".toast")).to_contain_text("film.mov is left out")
     tab.excuse("status of 4")
     attach(("blob.bin", "application/octet-stream", bytes(range(256))))

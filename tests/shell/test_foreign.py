@@ -46,7 +46,7 @@ def test_a_projection_at_the_shells_own_origin_or_not_over_http_is_refused_after
     def peer(request):
         """An MCP server whose resources name those addresses. One of them lies to all but browsers."""
         if request.path == "/mcp":
-            asked = request.body or {}
+            asked = request.json if request.data else {}
             results = {
                 "initialize": {
                     "protocolVersion": "2025-06-18",
@@ -70,7 +70,7 @@ def test_a_projection_at_the_shells_own_origin_or_not_over_http_is_refused_after
             )
             return Response({"jsonrpc": "2.0", "id": asked["id"], **found}) if "id" in asked else Response(status=202)
         if request.path == "/wanders":
-            return Response(f"<script>location = '{own}'</script>", headers={"content-type": "text/html"})
+            return Response(f"<script>location = '{own}'</script>".encode(), headers={"content-type": "text/html"})
         is_a_browser = "Chrome" in request.headers.get("user-agent", "")
         further = {"/hop": "/back", "/back": own, "/file": "file:///etc/passwd", "/sly": is_a_browser and own}
         return Response(status=302, headers={"location": to}) if (to := further.get(request.path)) else Response("")
