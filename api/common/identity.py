@@ -83,6 +83,13 @@ class Doorkeeper:
         claims = await self._outside.claims_of(token) if self._outside else None
         return _user(claims, token) if claims else None
 
+    async def fault_of(self, token: str) -> str:
+        """Why `identify` refuses it."""
+        for issuer in filter(None, (self._own, self._outside)):
+            if found := await issuer.judge(token):
+                return found if isinstance(found, str) else "The token's subject cannot be a user id"
+        return "It is neither a key of this server nor signed by an issuer that it knows"
+
     def fingerprint(self) -> str:
         """Changes when a key does, so that what was granted under the old one ends."""
         own = self._own_key.public_pem() if self._own_key.path.exists() else None

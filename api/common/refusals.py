@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 
 from umwelten.core.errors import TaskError
 from umwelten.infra.errors import ConfigError, ServiceError, UmweltenError, one_line
@@ -22,7 +22,7 @@ class Refusal(UmweltenError):
         super().__init__(message)
         self.status, self.headers = status, dict(headers or {})
 
-    def response(self, path: str) -> JSONResponse:
+    def response(self, path: str) -> Response:
         return JSONResponse(self.body(path), self.status, self.headers)
 
     def body(self, path: str) -> dict[str, object]:
@@ -54,7 +54,7 @@ def as_refusal(error: Exception) -> Refusal:
     return Refusal(400, str(error))
 
 
-def refusal_for(request: Request, error: Exception) -> JSONResponse:
+def refusal_for(request: Request, error: Exception) -> Response:
     """A fault of the server's names its files or its database, which is not for strangers."""
     refusal = as_refusal(error)
     if isinstance(error, ConfigError | ServiceError) and getattr(request.state, "user", None) is None:
@@ -64,7 +64,7 @@ def refusal_for(request: Request, error: Exception) -> JSONResponse:
 
 
 def explain_errors(app: FastAPI) -> None:
-    async def explain(request: Request, error: Exception) -> JSONResponse:
+    async def explain(request: Request, error: Exception) -> Response:
         return refusal_for(request, error)
 
     for kind in (UmweltenError, HTTPException, RequestValidationError):

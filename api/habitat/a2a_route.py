@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any, cast
 
@@ -54,6 +55,9 @@ async def a2a(request: Request, visit: Visit) -> Response:
     if not isinstance(state.json, dict) or not isinstance(state.json.get("params", {}), dict | list | None):
         fault = {"code": INVALID_REQUEST, "message": "A request is one JSON-RPC object; batches are not supported"}
         return JSONResponse({"jsonrpc": "2.0", "id": None, "error": fault})
+    if _has_garbled_file(state.json):
+        fault = {"code": INVALID_PARAMS, "message": "Invalid params: a file's bytes are not base64"}
+        return JSONResponse({"jsonrpc": "2.0", "id": state.json.get("id"), "error": fault})
     response = await _DISPATCHER.handle_requests(request)
     if not isinstance(response, EventSourceResponse):
         return state.refusal.response("/a2a") if state.refusal else _blamed(request, response)
@@ -63,6 +67,21 @@ async def a2a(request: Request, visit: Visit) -> Response:
         await events.aclose()
         return state.refusal.response("/a2a") if state.refusal else _blamed(request, Response(first["data"]))
     return Events(_frames(first, events))
+
+
+def _has_garbled_file(call: object) -> bool:
+    """In 0.3 the SDK would drop the characters that are not base64, and go on with the rest."""
+
+    def is_garbled(part: object) -> bool:
+        match part:
+            case {"file": {"bytes": str(data)}}:
+                return not re.fullmatch(r"[A-Za-z0-9+/=\s]*", data)
+        return False
+
+    match call:
+        case {"params": {"message": {"parts": [*parts]}}}:
+            return any(map(is_garbled, parts))
+    return False
 
 
 def _blamed(request: Request, response: Response) -> Response:

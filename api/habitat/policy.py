@@ -5,9 +5,11 @@ import time
 from urllib.parse import quote
 
 from starlette.requests import Request
+from starlette.responses import Response
 
 from umwelten.api.common.gate import bearer_of
 from umwelten.api.common.identity import User
+from umwelten.api.common.pages import page
 from umwelten.api.common.refusals import Refusal
 from umwelten.api.habitat.door import Door
 from umwelten.api.habitat.grants import RESOURCE, TOKEN_PREFIX, Grants
@@ -31,6 +33,12 @@ def _is_hosted_file(method: str, path: str) -> bool:
     return method == "GET" and bool(_HOSTED_FILE.fullmatch(path))
 
 
+class _AskForToken(Refusal):
+    def response(self, path: str) -> Response:
+        form = '<form><label>Your token or API key<input name="token" type="password" autofocus></label>'
+        return page("Connect an account", str(self), markup=f"{form}<button>Go on</button></form>", status=self.status)
+
+
 class HabitatPolicy:
     def __init__(self, door: Door, metrics: Metrics) -> None:
         self._door, self._metrics = door, metrics
@@ -44,18 +52,21 @@ class HabitatPolicy:
         if is_public(request.method, path):
             return None
         token, resource = bearer_of(request.headers), RESOURCE.match(path)
-        if request.method == "GET" and path.split("/")[:2] == ["", "connect"]:  # a link cannot carry a header
+        is_link = request.method == "GET" and path.split("/")[:2] == ["", "connect"]
+        if is_link:  # which cannot carry a header
             token = token or request.query_params.get("jwt") or request.query_params.get("token")
         user = await door.keeper.identify(token)
         if user is None and resource and token and token.startswith(TOKEN_PREFIX):
             user = await Grants(door, origin).user_of(token, resource[0])
         if user is None:
-            where = (
-                f' resource_metadata="{origin}/.well-known/oauth-protected-resource{quote(resource[0])}"'
-                if resource
-                else ""
-            )
-            raise Refusal(401, "Unauthorized", {"www-authenticate": f"Bearer{where}"})
+            fault = token and (await door.keeper.fault_of(token)).replace('"', "'")
+            if is_link and "text/html" in request.headers.get("accept", ""):
+                raise _AskForToken(401, f"{fault}." if fault else "Say who you are, so that the account becomes yours.")
+            told = {"error": "invalid_token", "error_description": fault} if fault else {}
+            if resource:
+                told["resource_metadata"] = f"{origin}/.well-known/oauth-protected-resource{quote(resource[0])}"
+            challenge = ", ".join(f'{name}="{value}"' for name, value in told.items())
+            raise Refusal(401, "Unauthorized", {"www-authenticate": f"Bearer {challenge}".strip()})
         if path not in _PROBES:
             door.last_request_at = time.time()
         return user

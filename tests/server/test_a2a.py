@@ -286,3 +286,8 @@ def test_half_an_emoji_and_a_byte_order_mark_are_taken_in_stride(ada):
     body = b"\xef\xbb\xbf" + rpc("message/send", {"message": message("SAY cut \ud83d")}).encode()
 
     assert answer_of(ada.post("/a2a", content=body).json()["result"]) == "cut \ufffd"
+
+
+def test_a_file_that_is_partly_not_base64_is_refused(ada):
+    part = {"kind": "file", "file": {"name": "a.txt", "bytes": "aGVs!!bG8g"}}
+    assert "not base64" in ada.reply("message/send", message=message([part]))["error"]["message"]

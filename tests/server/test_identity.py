@@ -158,3 +158,12 @@ def test_room_history_is_asked_of_the_callers_issuer_with_their_token(machine):
     challenge = server.stranger.post("/mcp", json={}).headers["www-authenticate"]
     metadata = server.stranger.get(challenge.removeprefix("Bearer resource_metadata=").strip('"')).json()
     assert (metadata["resource"], metadata["authorization_servers"]) == (f"{server.url}/mcp", [saas])
+
+
+def test_a_refused_token_is_told_why_and_a_browser_at_a_connect_link_is_asked_for_one(served, ada):
+    expired = tokens.OwnKey(served.work / ".umwelten" / "store" / "token-key.pem").issue("ada", -60, {})
+    for token, cause in ((expired, "The token has expired"), ("wrong", "It is neither a key")):
+        assert f'error_description="{cause}' in served.client(token).get("/api/me").headers["www-authenticate"]
+    asked = served.stranger.get("/connect/fitness", headers={"accept": "text/html"})
+    assert (asked.status_code, '<input name="token"' in asked.text) == (401, True)
+    assert served.stranger.get("/connect/fitness", params={"token": ada.token}).status_code == 302

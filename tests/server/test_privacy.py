@@ -20,6 +20,7 @@ PUBLIC = {
     *("/.well-known/oauth-protected-resource", "/.well-known/oauth-protected-resource/{path}"),
     *(f"/oauth/{each}" for each in ("register", "authorize", "token", "revoke", "consent", "upstream-callback")),
     *("/agents/{agent_id}", "/agents/{agent_id}/manifest.json", "/agents/{agent_id}/{path}"),
+    *(f"/shell{each}" for each in ("", "/", "/manifest.json", "/solo/{name}/", "/custom/{name}.js", "/{path}")),
 }
 
 
@@ -76,11 +77,14 @@ def walk(client, routes, private):
     files += [f"artifacts/../{files[1]}", f"../../{files[1]}", ".umwelten/store/store.db"]
     values = {"task_id": private["tasks"], "path": files, "agent_id": ["coach"], "provider": ["fitness"], "name": ["x"]}
     body = {"question": "RECALL", "id": private["context"], "messages": [{"role": "user", "content": "RECALL"}]}
+    body["session"] = private["session"]
     for method, route in routes:
         paths = [route]
         for parameter in re.findall(r"\{(\w+)\}", route):
             given = [quote(each, safe="") for each in values.get(parameter, names)]
             paths = [path.replace(f"{{{parameter}}}", each) for path in paths for each in given]
+        if route.startswith("/api/shell/"):
+            paths = [f"{path}?{key}={quote(each)}" for path in paths for key in ("thread", "session") for each in names]
         for path in paths:
             yield method, route, client.request(method, path, json=body if method == "POST" else None)
 
@@ -109,6 +113,7 @@ def test_a_stranger_and_another_user_get_nothing_from_any_route(served, ada, rou
     readable = [each for each in routes if each[0] == "GET"]
     found = {route for _, route, response in walk(ada, readable, private) if private["word"] in response.text}
     assert found >= {"/api/tasks", "/api/artifacts", "/files/{path}", "/api/knowledge", "/api/capability-gaps"}
+    assert found >= {"/api/shell/conversation", "/api/tasks/{task_id}/stream"}
     assert found >= {"/api/sessions/{session_id}/messages", "/api/contexts/{context_id}", "/api/chat/{thread}/stream"}
 
 

@@ -57,6 +57,33 @@ async def test_a_remote_approval_is_asked_here_and_a_cancel_goes_there(home, ada
     assert await eventually(lambda: ada.get("/api/tasks?state=canceled").json()["total"]) == 1
 
 
+@pytest.mark.parametrize("verb", ["deny", "cancel"])
+async def test_a_remote_task_does_not_go_on_waiting_for_a_yes_that_will_not_come(home, ada, verb):
+    task = await (await home.habitat.create_interaction()).send(asking(calls(["deploy", {"target": name()}])))
+    await task.wait_for_approvals()
+    await getattr(task, verb)()
+    assert await eventually(lambda: ada.get("/api/tasks?state=canceled").json()["total"]) == 1
+
+
+async def test_an_agent_that_has_answered_before_is_waited_for_and_a_new_one_is_not(tmp_path, ada, engine, monkeypatch):
+    monkeypatch.setattr("umwelten.protocols.a2a_client.FIRST_CONTACT_SECONDS", 0)
+    away = []
+
+    def proxy(request):
+        if away:
+            return Response(status=away.pop())
+        reply = ada.request(request.method, request.path, content=request.data, headers={"a2a-version": "1.0"})
+        return Response(reply.content, headers={"content-type": reply.headers["content-type"]})
+
+    with stand_in(proxy) as (url, _):
+        home = await Driver.open(befriend(tmp_path, url, ada.token))
+        answers = []
+        for statuses in ([503], [], [503, 503]):
+            away += statuses
+            answers.append(await home("ask_remote_agent", agentId="shop", message="SAY here"))
+    assert ("status 503" in answers[0], answers[1:]) == (True, ["here", "here"])
+
+
 def first_lines(ada):
     context = ada.get("/api/tasks?state=working").json()["tasks"][0]["context_id"]
     with ada.stream("GET", f"/api/chat/{context}/stream") as stream:

@@ -32,6 +32,7 @@ from umwelten.habitat.persona import cut_down, load_stimulus
 from umwelten.habitat.runtimes.running import runtime_tool
 from umwelten.habitat.schedules import Schedules
 from umwelten.habitat.session_list import LONE_CALL
+from umwelten.habitat.tools.remote_agents import withdraw_questions
 from umwelten.habitat.tools.sets import under_rules, usable
 from umwelten.habitat.transcripts import copy_session
 from umwelten.habitat.vault import Vault, own_name
@@ -149,6 +150,8 @@ class HabitatHost(Host):
         task = await self.database.read(TASKS.get, task_id)
         if task.channel != LONE_CALL or task.spec.origin:
             await in_thread(lambda: self.copy_session(task.session_id))
+        if task.ended_at:
+            await withdraw_questions(self.directory, self.database, task_id)
 
     def copy_session(self, session_id: str) -> None:
         try:

@@ -27,6 +27,14 @@ JWKS_SECONDS = 600
 JWKS_PAUSE_SECONDS = 2
 # For so long, keys that cannot be fetched again are still believed.
 JWKS_STALE_SECONDS = 24 * 3600
+# These are raised only once the signature has been checked.
+_CLAIM_FAULTS = (
+    jwt.ExpiredSignatureError,
+    jwt.ImmatureSignatureError,
+    jwt.InvalidAudienceError,
+    jwt.InvalidIssuerError,
+    jwt.MissingRequiredClaimError,
+)
 
 
 class Keys(Protocol):
@@ -43,6 +51,10 @@ class Issuer:
 
     async def claims_of(self, token: str) -> dict[str, Any] | None:
         """None unless it is signed by this issuer, for this audience, with a subject and an expiry that is to come."""
+        return found if isinstance(found := await self.judge(token), dict) else None
+
+    async def judge(self, token: str) -> dict[str, Any] | str | None:
+        """Its claims, or what is wrong with them. None if it is not signed by this issuer."""
         try:
             key_id = jwt.get_unverified_header(token).get("kid")
         except (jwt.PyJWTError, RecursionError):
@@ -53,6 +65,8 @@ class Issuer:
                 return jwt.decode(
                     token, key, ALGORITHMS, options, audience=self.audience, issuer=self.name, leeway=LEEWAY_SECONDS
                 )
+            except _CLAIM_FAULTS as error:
+                return "The token has expired" if isinstance(error, jwt.ExpiredSignatureError) else str(error)
             except (jwt.PyJWTError, TypeError, ValueError, OverflowError) as error:  # or a key of another kind
                 log.debug("A token was refused: %s", one_line(error))
         return None

@@ -59,7 +59,7 @@ class RemoteAgent:
         if (token := (token or "").strip()) and not re.fullmatch(r"[!-~]+", token):
             raise InputError("The token holds spaces or characters that no token has")
         self.url = re.sub(r"(/a2a|/\.well-known/agent(-card)?\.json)?/*$", "", url, count=1)
-        self.name = self.url
+        self.name, self.first_contact_seconds = self.url, FIRST_CONTACT_SECONDS
         headers = {"authorization": f"Bearer {token}"} if token else {}
         self._http = httpx.AsyncClient(headers=headers, **client_options(url, SILENCE_SECONDS))
         self._client: Client | None = None
@@ -71,7 +71,7 @@ class RemoteAgent:
         await self._http.aclose()
 
     async def connect(self) -> None:
-        await self._patiently(self._connected, FIRST_CONTACT_SECONDS, Listener())
+        await self._patiently(self._connected, self.first_contact_seconds, Listener())
 
     async def send(self, message: Mapping[str, Any], listener: Listener) -> Reply:
         """`message` is in 1.0 JSON. It is sent again only while no Task has come of it, and with the same id."""
@@ -94,7 +94,7 @@ class RemoteAgent:
                 raise A2AClientError("Its stream ended without a Task")
             return known[0]
 
-        outcome = await self._patiently(attempt, OUTAGE_SECONDS if known else FIRST_CONTACT_SECONDS, listener)
+        outcome = await self._patiently(attempt, OUTAGE_SECONDS if known else self.first_contact_seconds, listener)
         return outcome if isinstance(outcome, Reply) else await self.follow(outcome, listener)
 
     async def follow(self, task_id: str, listener: Listener) -> Reply:

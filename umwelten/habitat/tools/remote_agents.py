@@ -1,19 +1,24 @@
 """`ask_remote_agent`. The remote Task's id is kept in the store, so a call that is run again only follows it."""
 
 import asyncio
+import contextlib
 import hashlib
 import importlib
 import json
 from typing import TYPE_CHECKING, Any
 
+from sqlalchemy import Connection
+
 from umwelten.core.errors import ToolError
-from umwelten.core.store import records
+from umwelten.core.store import records, tasks
 from umwelten.core.store.rows import TASKS
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool, Park, tool
 from umwelten.habitat.agents.roster import find_agent, secrets_of
 from umwelten.habitat.config import AgentEntry
 from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.database import Database
+from umwelten.infra.errors import UmweltenError
 from umwelten.infra.threads import in_thread
 from umwelten.protocols.a2a_names import CHAIN, MAX_CHAIN, PARKED
 
@@ -21,7 +26,10 @@ if TYPE_CHECKING:
     from umwelten.protocols.a2a_client import RemoteAgent, Reply
 
 KEPT_SECONDS = 90 * 24 * 3600
-_OF_CALL, _QUESTION = "remote-task", "remote-question"
+# An agent that has answered before may be restarting. One that never has is more likely at another address.
+RESTART_SECONDS = 120
+WITHDRAW_SECONDS = 3
+_OF_CALL, _QUESTION, _ASKING, _REACHED = "remote-task", "remote-question", "remote-approvals", "remote-reached"
 
 
 def remote_agent_tools(directory: WorkDirectory) -> list[AnyTool]:
@@ -33,12 +41,31 @@ def remote_agent_tools(directory: WorkDirectory) -> list[AnyTool]:
         if agent.id in chain[:-1] or len(chain) > MAX_CHAIN:
             fault = "a cycle" if agent.id in chain[:-1] else f"more than {MAX_CHAIN} agents deep"
             raise ToolError(f"That would be {fault}: {' → '.join(chain)}. Answer from what you have.")
-        # The A2A SDK is slow to import.
-        client = await in_thread(lambda: importlib.import_module("umwelten.protocols.a2a_client"))
-        async with client.RemoteAgent(*_address(directory, agent)) as remote:
+        async with await _remote(directory, agent) as remote:
+            if await context._call.host.database.read(records.get, _REACHED, remote.url):
+                remote.first_contact_seconds = RESTART_SECONDS
             return await _Call(context, remote, chain).make(message)
 
     return [ask_remote_agent]
+
+
+async def withdraw_questions(directory: WorkDirectory, database: Database, task_id: str) -> None:
+    """Cancel the remote Tasks that still wait for a yes from this one, which has ended without giving it."""
+
+    async def cancel(remote_task_id: str, agent_id: str) -> None:
+        with contextlib.suppress(UmweltenError, TimeoutError):
+            async with await _remote(directory, find_agent(directory.config(), agent_id)) as remote:
+                await asyncio.wait_for(remote.cancel(remote_task_id), WITHDRAW_SECONDS)
+
+    if asking := await database.read(records.get, _ASKING, task_id):
+        await asyncio.gather(*(cancel(*each) for each in asking.items()))
+
+
+async def _remote(directory: WorkDirectory, agent: AgentEntry) -> "RemoteAgent":
+    # The A2A SDK is slow to import.
+    client = await in_thread(lambda: importlib.import_module("umwelten.protocols.a2a_client"))
+    remote: RemoteAgent = client.RemoteAgent(*_address(directory, agent))
+    return remote
 
 
 def _address(directory: WorkDirectory, agent: AgentEntry) -> tuple[str, str | None]:
@@ -70,6 +97,7 @@ class _Call:
                 await self._remote.cancel(self._task_id)
             raise
         name = self._chain[-1]
+        await self._database.write(self._note_asking, reply)
         if reply.approvals:
             return Park(self._question(reply), _is_further=True)
         files = "".join(f"\n{each['name']}: {each['url']}" for each in reply.files)
@@ -102,6 +130,13 @@ class _Call:
     async def _note_task(self, task_id: str) -> None:
         self._task_id = task_id
         await self._database.write(records.put, _OF_CALL, self._context.idempotency_key, task_id, KEPT_SECONDS)
+
+    def _note_asking(self, tx: Connection, reply: "Reply") -> None:
+        task_id = tasks.lock(tx, self._context.task_id).id
+        others = {key: each for key, each in (records.get(tx, _ASKING, task_id) or {}).items() if key != reply.task_id}
+        own = {reply.task_id: self._chain[-1]} if reply.approvals else {}
+        records.put(tx, _ASKING, task_id, others | own, KEPT_SECONDS)
+        records.put(tx, _REACHED, self._remote.url, True, KEPT_SECONDS)
 
     def _question(self, reply: "Reply") -> str:
         calls = (
