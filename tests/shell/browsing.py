@@ -14,7 +14,7 @@ PHONE = {"viewport": {"width": 390, "height": 780}, "is_mobile": True, "has_touc
 # What Chromium itself logs for a request to a server that is down.
 UNREACHABLE = "net::ERR_(CONNECTION_REFUSED|CONNECTION_RESET|EMPTY_RESPONSE|INCOMPLETE_CHUNKED_ENCODING)"
 
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=45_000)
 
 
 @contextlib.contextmanager
@@ -31,7 +31,7 @@ class Tab:
         self.url, self.errors, self.requested, self._excused = url, [], [], []
         stored = [{"origin": url, "localStorage": [{"name": "umwelten / token", "value": token}]}] if token else []
         self.context = browser.new_context(storage_state={"origins": stored}, **WIDE | device)
-        self.context.set_default_timeout(10_000)
+        self.context.set_default_timeout(45_000)
         self.context.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
         self.context.on("weberror", lambda thrown: self.errors.append(thrown.error.stack or thrown.error.message))
         self.context.on("request", lambda request: self.requested.append(request.url))

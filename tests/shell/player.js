@@ -28,7 +28,8 @@ async (steps) => {
     },
   });
 
-  const line = ({ id, generation, fiber, error }) => `${id} ${generation} ${fiber?.state ?? "none"}${error ? " error" : ""}`;
+  const line = ({ id, generation, fiber, error }) =>
+    `${id} ${generation} ${fiber?.state ?? "none"}${error ? " error" : ""}`;
   const acts = {
     child: (context, { name }) => (contexts[name] = context.child()),
     effect: (context, step) => (disposers[step.name] = context.effect(setup(step))),

@@ -70,7 +70,7 @@ class Composer(TextArea):
         elif event.key == "ctrl+d" and not self.text:
             self.post_message(self.Sent("/exit"))
         elif event.key == "tab" and (names := self._matches()):
-            self.put(f"{names[0]} " if len(names) == 1 else os.path.commonprefix(names))
+            self.put(f"{names[0]} " if len(names) == 1 else os.path.commonprefix(names))  # noqa: RUF071 (no paths)
         elif event.key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location) and self._earlier:
             self._recall(min(self._back + 1, len(self._earlier)))
         elif event.key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location) and self._back:

@@ -43,6 +43,7 @@ async def _farewell(seat: Seat, current: str) -> list[str]:
         f"A turn {'waits for approval' if is_parked else 'is unfinished'} in session {session_id}."
         for session_id, is_parked in busy.items()
     ]
-    if current in busy or await database.read(history.length, current):
+    length = await database.read(history.length, current)
+    if current in busy or length:
         lines.append(f"Go on later with --session {shlex.quote(current)}")
     return lines

@@ -40,8 +40,8 @@ def terminal_reserved() -> Iterator[Strays]:
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(tempfile.TemporaryFile())
         fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
-        keys = stack.enter_context(open(os.dup(0), encoding="utf-8"))
-        screen = stack.enter_context(open(os.dup(1), "w", encoding="utf-8", errors="replace"))
+        keys = stack.enter_context(os.fdopen(os.dup(0), encoding="utf-8"))
+        screen = stack.enter_context(os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace"))
         nothing = stack.enter_context(open(os.devnull, "rb"))  # noqa: PTH123
         strays = Strays(file)
         strays.new_text()

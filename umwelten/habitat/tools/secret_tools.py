@@ -10,9 +10,7 @@ from umwelten.habitat.transcripts import mask_again
 from umwelten.habitat.work_directory import WorkDirectory
 
 # Such a variable says where keys are sent, or what a program loads.
-STEERS = re.compile(
-    r"^(LD|DYLD|GIT|BASH|NODE|PYTHON|UMWELTEN|HABITAT|TEMPORAL)_|(URL|HOST|BASE|PATH|PROXY|ENV)$", re.I
-)
+STEERS = re.compile(r"^(LD|DYLD|GIT|BASH|NODE|PYTHON|UMWELTEN|HABITAT|TEMPORAL)_|(URL|HOST|BASE|PATH|PROXY|ENV)$", re.I)
 
 
 def secret_tools(directory: WorkDirectory) -> list[AnyTool]:

@@ -75,7 +75,9 @@ def self_modify_tools(directory: WorkDirectory) -> list[AnyTool]:
         }
 
     @tool
-    def remove_custom_tool(context: ToolContext, name: Name, type: Literal["tool", "skill", "component"] = "tool") -> str:
+    def remove_custom_tool(
+        context: ToolContext, name: Name, type: Literal["tool", "skill", "component"] = "tool"
+    ) -> str:
         """Take a tool, a skill or a Component out of this Habitat's folder."""
         place = authored.path_of(directory, name) if type == "component" else folder_of(type) / name
         if not (place.is_file() if type == "component" else place.is_dir()):
@@ -88,7 +90,15 @@ def self_modify_tools(directory: WorkDirectory) -> list[AnyTool]:
                 authored.forget(tx, name)
         return f"The {type} {name} is removed. Its files are now in {kept}."
 
-    return [create_tool, create_skill, create_component, reload_tools, reload_skills, list_custom_tools, remove_custom_tool]
+    return [
+        create_tool,
+        create_skill,
+        create_component,
+        reload_tools,
+        reload_skills,
+        list_custom_tools,
+        remove_custom_tool,
+    ]
 
 
 def _document(name: str, description: str, body: str) -> str:

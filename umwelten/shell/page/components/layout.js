@@ -18,7 +18,13 @@ const PAGES = {
   secrets: "Secrets",
   status: "Status",
 };
-const OWN = { "layout-bar": "bar", "layout-menu": "side", recent: "recent", "layout-foot": "foot", "layout-cards": "dock" };
+const OWN = {
+  "layout-bar": "bar",
+  "layout-menu": "side",
+  recent: "recent",
+  "layout-foot": "foot",
+  "layout-cards": "dock",
+};
 
 const slotOf = (id) => OWN[id] ?? (id in PAGES || id === "quick-prompts" ? "main" : "dock");
 

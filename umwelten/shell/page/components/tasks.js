@@ -30,7 +30,10 @@ function detailsOf(api, task, { steps, now, temporalUrl }, act) {
     api.isDirect && task.approvals.map((approval) => approvalCard(api, approval, act)),
     steps.length > 0 && timeline(steps, secondsOf(task, now)),
     facts([
-      ["Answer", task.answer && h("span.clamped", {}, markdown(task.answer.slice(0, 1000)).querySelector("div")?.textContent)],
+      [
+        "Answer",
+        task.answer && h("span.clamped", {}, markdown(task.answer.slice(0, 1000)).querySelector("div")?.textContent),
+      ],
       ["Model", task.model],
       ["Cost", task.token_usage.total > 0 && money(costOf(task))],
       ["User", nameOf(task.user_id)],
