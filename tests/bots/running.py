@@ -5,6 +5,8 @@ import json
 import sys
 import threading
 
+import pytest
+
 from tests.bots.discord_service import Discord
 from tests.bots.telegram_service import Telegram
 from tests.support.habitats import configure, obedient, put
@@ -19,6 +21,8 @@ from umwelten.infra.threads import BackgroundLoop
 from umwelten.testing import ScriptedModel
 
 SERVICES = [Telegram, Discord]
+# For a test of several messages in one chat, which Telegram's rate limit stretches to seconds.
+TELEGRAM_IN_FULL = [pytest.param(Telegram, marks=pytest.mark.full, id="telegram"), pytest.param(Discord, id="discord")]
 TOOLS = {
     "tools/note/TOOL.md": "---\ndescription: Add a line to the notes.\n---\n",
     "tools/note/handler.py": """

@@ -1,11 +1,13 @@
 """What the stand-ins for Telegram and Discord share: a loopback server, and the chats as their people see them."""
 
 import asyncio
+import io
 import itertools
 import time
 from dataclasses import dataclass, field
 
 from aiohttp import web
+from PIL import Image
 
 from tests.support.waiting import until
 from umwelten.infra.threads import BackgroundLoop
@@ -13,6 +15,11 @@ from umwelten.infra.threads import BackgroundLoop
 
 def units(text):
     return len(text.encode("utf-16-le")) // 2
+
+
+def png():
+    Image.new("RGB", (8, 8), "red").save(image := io.BytesIO(), "PNG")
+    return image.getvalue()
 
 
 @dataclass

@@ -1,15 +1,13 @@
 """What people get on either platform."""
 
-import io
 import json
 import re
 import time
 
 import pytest
-from PIL import Image
 
-from tests.bots.running import SERVICES
-from tests.bots.service import File
+from tests.bots.running import SERVICES, TELEGRAM_IN_FULL
+from tests.bots.service import File, png
 from tests.support.habitats import calls, put
 from tests.support.temporal import histories, raw
 from tests.support.waiting import until
@@ -20,11 +18,6 @@ from umwelten.testing import Reply
 @pytest.fixture(scope="module", params=SERVICES, ids=lambda kind: kind.name)
 def kind(request):
     return request.param
-
-
-def png():
-    Image.new("RGB", (8, 8), "red").save(image := io.BytesIO(), "PNG")
-    return image.getvalue()
 
 
 def test_a_stranger_gets_a_code_and_no_model_until_an_operator_pairs_them(bot, service):
@@ -119,6 +112,7 @@ def test_only_the_asker_or_an_operator_decides_an_approval_and_only_once(bot, se
     assert deciders == [bot.id(asker), bot.id(operator)]
 
 
+@pytest.mark.parametrize("kind", TELEGRAM_IN_FULL, indirect=True)
 def test_a_call_too_long_for_its_card_comes_whole_as_a_file_and_the_next_message_denies_it(bot, service, tmp_path):
     person, chat = bot.person()
     line = "<&>" * 700 + " the end"
@@ -143,6 +137,7 @@ def test_stop_ends_what_is_running_and_what_waits_behind_it(bot, service, tmp_pa
     assert [task.state for task in bot.tasks_in(chat)] == ["canceled"] * 2
 
 
+@pytest.mark.parametrize("kind", TELEGRAM_IN_FULL, indirect=True)
 def test_a_routed_sub_agent_and_a_runtime_answer_in_its_project(bot, service):
     (person, _), (operator, _) = bot.person(), bot.person(is_operator=True)
     bot.route(chat := service.new_group(), "shop")
@@ -158,6 +153,7 @@ def test_a_routed_sub_agent_and_a_runtime_answer_in_its_project(bot, service):
     assert bot.routes()[bot.id(chat)] == {"agentId": "shop", "runtime": "shout"}
 
 
+@pytest.mark.parametrize("kind", TELEGRAM_IN_FULL, indirect=True)
 def test_a_sub_agents_approval_is_asked_in_the_chat(bot, service):
     person, chat = bot.person(is_operator=True)
     errand = calls(["bash", {"command": "touch done"}])
@@ -205,6 +201,7 @@ def test_an_upload_that_cannot_be_taken_gets_a_plain_reply_and_no_task(bot, serv
         assert bot.tasks_in(chat) == []
 
 
+@pytest.mark.full
 def test_published_files_follow_the_answer_and_one_that_is_too_large_is_named(bot, service):
     person, chat = bot.person()
     put(bot.work, {"chart.png": png(), "report.md": "# Tea", "big.zip": b""})

@@ -1,14 +1,16 @@
 """What only Discord has."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from tests.bots.discord_service import ADMINISTRATOR, GUILD, MANAGE_CHANNELS, Discord
 from tests.bots.running import Bot, furnish
+from tests.bots.service import File, png
 from tests.support.habitats import calls, put
-from tests.support.waiting import until
 from umwelten import ConfigError
+from umwelten.infra.json_files import editing_json
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +63,8 @@ def test_a_channel_is_bound_to_an_agent_and_a_runtime_with_one_pinned_card_and_u
     assert bot.routes()[bot.id(chat)] == {"agentId": "shop", "runtime": "shout", "infoMessageId": str(card.id)}
     service.say(operator, "tea", chat)
     service.wait_for(chat, "TEA")
+    service.say(operator, "Look.", chat, files=[File("red.png", png())])
+    service.wait_for(chat, "the runtime shout is given only text")
 
     assert "no agent of its own any more" in service.command(operator, chat, "unbind-agent", MANAGE_CHANNELS)
     assert card.is_deleted and bot.id(chat) not in bot.routes()
@@ -120,13 +124,35 @@ def test_reload_routing_names_what_is_wrong_in_either_file(bot, service):
     assert "is in order" in check("")
 
 
-def test_a_file_that_the_server_finds_too_large_is_named(bot, service):
+def test_a_published_file_is_sent_and_one_that_the_server_finds_too_large_is_named(bot, service):
     person, chat = bot.person()
-    put(bot.work, {"film.zip": bytes(service.most_bytes_out + 1)})
+    put(bot.work, {"film.zip": bytes(service.most_bytes_out + 1), "tea.md": "# Tea"})
 
-    service.say(person, calls(["publish_artifact", {"path": "film.zip"}]))
+    service.say(person, calls(*(["publish_artifact", {"path": path}] for path in ("film.zip", "tea.md"))))
 
     service.wait_for(chat, "film.zip could not be sent: it is too large for Discord. It is kept as artifacts/")
+    bot.settled()
+    assert [each.file for each in service.shown_in(chat) if each.file] == [File("tea.md", b"# Tea")]
+
+
+def test_a_schedules_approval_is_for_an_operator_and_its_failure_is_told(bot, service, tmp_path):
+    (user, _), (operator, _), chat = bot.person(), bot.person(is_operator=True), service.new_group()
+    note = {"tool": "note", "args": {"file": str(tmp_path / "notes"), "line": "tea"}}
+
+    def fire(**schedule):
+        with editing_json(bot.work / "config.json") as config:
+            config["schedules"] = [schedule | {"cron": "0 0 29 2 *", "deliverTo": bot.id(chat)}]
+        bot.call(bot.habitat._host.fire(schedule["name"], datetime.now(UTC)))
+
+    fire(name="notes", **note)
+    card = service.wait_for(chat, "Approval needed")
+    assert "Only the person who asked" in bot.refusal_of(user, card, card.buttons["Approve"])
+    service.press(operator, card, card.buttons["Approve"])
+    service.wait_for(chat, "noted")
+    fire(name="luck", prompt="FAIL")
+
+    service.wait_for(chat, "The schedule luck failed")
+    assert (tmp_path / "notes").read_text() == "tea\n"
 
 
 @pytest.mark.full

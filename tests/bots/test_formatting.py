@@ -78,7 +78,8 @@ def test_bold_across_a_cut_is_closed_and_opened_again():
 
 def test_a_long_block_of_code_keeps_its_fences_and_lines_in_every_discord_message():
     lines = [f"    print({number:04})  # a line" for number in range(200)]
-    assert len(code := "\n".join(lines)) > 5000
+    code = "\n".join(lines)
+    assert len(code) > 5000
 
     shown = on_discord(f"```python\n{code}\n```")
 

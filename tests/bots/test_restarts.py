@@ -6,10 +6,10 @@ import pytest
 from temporalio.service import RPCError
 
 from tests.bots.discord_service import Discord
-from tests.bots.running import SERVICES, Bot, Gate, furnish
+from tests.bots.running import SERVICES, TELEGRAM_IN_FULL, Bot, Gate, furnish
 from tests.bots.telegram_service import Telegram
 from tests.support.habitats import calls
-from tests.support.served import talkative
+from tests.support.served import story, talkative
 from tests.support.temporal import is_idle
 from tests.support.waiting import until
 from umwelten import Caller, ChannelBridge, Habitat
@@ -92,7 +92,7 @@ def test_from_pairing_to_a_button_that_is_pressed_after_a_kill(machine, service)
     assert "Traceback" not in second.finish().err and service.token not in first.err + second.err
 
 
-@either
+@pytest.mark.parametrize("kind", TELEGRAM_IN_FULL)
 def test_an_answer_that_arrived_unnoticed_comes_twice_only_where_a_repeat_cannot_be_told(tmp_path, service):
     real = service._sendMessage if service.name == "telegram" else service._write
     outages = [service.outage()]
@@ -127,7 +127,7 @@ async def test_answers_that_have_piled_up_sleep_behind_the_first_and_arrive_in_o
         gate.opened.set()
         bot.settled()
 
-    assert service.texts_in(chat) == ["0", "1", "2", "3", "4"]
+    assert service.texts_in(chat) == ["0", "1", "2", "3"]
 
 
 async def sleeps(workflow_id):
@@ -148,6 +148,42 @@ def test_a_worker_with_the_token_delivers_a_schedule_without_a_bot(machine, serv
     machine.start("worker")
 
     assert re.search(r"\d\d:\d\d", service.wait_for(chat).text)
+
+
+@pytest.mark.full
+@either
+def test_a_bot_on_postgresql_goes_on_after_a_kill_in_a_tool_and_an_outage_of_temporal(postgresql, machine, service):
+    machine.env["UMWELTEN_DATABASE_URL"] = postgresql()
+    machine.model(talkative)
+    person, chat = paired(machine, service)
+    killed = start(machine, service)
+    service.say(person, calls(["await_file", {"file": str(machine.home / "go")}]))
+    progress = until(lambda: service.progress_in(chat))
+    with machine.outage():
+        service.say(person, "SAY meanwhile")
+        until(lambda: len(machine.tasks()) == 2)
+        killed.crash()
+
+    (machine.home / "go").touch()
+    start(machine, service)
+
+    service.wait_for(chat, "meanwhile")
+    assert service.texts_in(chat) == ['["arrived"]', "meanwhile"] and progress.is_deleted
+
+
+@pytest.mark.full
+@either
+def test_a_bot_that_is_told_to_stop_sends_the_answer_that_it_is_writing(machine, service):
+    machine.model(talkative)
+    machine.env["UMWELTEN_GRACE_SECONDS"] = "60"
+    person, chat = paired(machine, service)
+    process = start(machine, service)
+    service.say(person, "STORY 80 0.05")
+    until(lambda: service.progress_in(chat))
+
+    process.terminate()
+
+    assert "Traceback" not in process.finish().err and service.texts_in(chat) == [story(80)]
 
 
 @pytest.mark.full

@@ -1,18 +1,23 @@
 """Tokens, extras and the list of who is paired, as people give them."""
 
 import json
+import re
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.bots.running import SERVICES, Bot, furnish
 from tests.support.habitats import configure, put, saved_config
 from tests.support.postgresql import free_port
 from umwelten import ConfigError, ServiceError
 from umwelten.channels.bots.connecting import access_to
+from umwelten.cli.habitat_bots import commands
+from umwelten.cli.habitat_pairing import pairing
 from umwelten.habitat.routing import broken_routes
 from umwelten.habitat.schedules import read_schedules
 from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.errors import InputError
 
 
 def directory_at(path):
@@ -20,12 +25,13 @@ def directory_at(path):
 
 
 @pytest.mark.parametrize(("name", "library"), [("telegram", "aiogram"), ("discord", "discord")])
-def test_a_missing_extra_is_named_with_its_command(machine, name, library):
-    code = f"import sys; sys.modules['{library}'] = None; from umwelten.cli.main import main; main()"
+def test_a_missing_extra_is_named_with_its_command(tmp_path, monkeypatch, name, library):
+    monkeypatch.setitem(sys.modules, library, None)
 
-    said = machine.spawn(sys.executable, "-c", code, "habitat", name).finish(1).err
+    with pytest.raises(ConfigError, match=re.escape(f"pip install '.[{name}]'")):
+        CliRunner().invoke(commands, [name, "-w", str(tmp_path / "new")], catch_exceptions=False)
 
-    assert f"pip install '.[{name}]'" in said and said.count("\n") == 1 and not machine.work.exists()
+    assert not (tmp_path / "new").exists()
 
 
 @pytest.mark.parametrize(
@@ -60,16 +66,20 @@ def test_a_wrong_token_and_a_service_that_is_down_are_told_apart_without_the_tok
     assert service.token not in str(failure.value)
 
 
-def test_people_are_paired_and_revoked_by_id_and_the_rest_of_the_file_stays(machine):
-    configure(machine.work, mine=1, bots={"users": [" Telegram:7 ", "discord:8"]})
+def test_people_are_paired_and_revoked_by_id_and_the_rest_of_the_file_stays(tmp_path):
+    configure(tmp_path, mine=1, bots={"users": [" Telegram:7 ", "discord:8"]})
 
-    machine.run("habitat", "pairing", "approve", "telegram:7", "--operator")
-    machine.run("habitat", "pairing", "revoke", "discord:8")
+    def run(*words):
+        return CliRunner().invoke(pairing, [*words, "-w", str(tmp_path)], catch_exceptions=False).stdout
 
-    assert "Nobody is waiting" in machine.run("habitat", "pairing", "approve", "ABCD-EFGH", expect=1).err
-    listed = json.loads(machine.run("habitat", "pairing", "list", "--json").out)
+    run("approve", "telegram:7", "--operator")
+    run("revoke", "discord:8")
+
+    with pytest.raises(InputError, match='Nobody is waiting with the code "ABCD-EFGH"'):
+        run("approve", "ABCD-EFGH")
+    listed = json.loads(run("list", "--json"))
     assert [(each["id"], each["standing"]) for each in listed] == [("telegram:7", "operator")]
-    assert saved_config(machine.work) == {"mine": 1, "bots": {"users": [], "operators": ["telegram:7"]}}
+    assert saved_config(tmp_path) == {"mine": 1, "bots": {"users": [], "operators": ["telegram:7"]}}
 
 
 def test_an_id_that_names_no_chat_is_reported_wherever_it_is_written(tmp_path):

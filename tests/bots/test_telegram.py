@@ -106,6 +106,21 @@ def test_an_update_that_cannot_be_read_holds_no_other_up(bot, service, caplog):
     assert bot.tasks_in(chat)[0].prompt == "[Location: 45.76, 4.84]" and "passed over" in caplog.text
 
 
+def test_polling_goes_on_after_an_outage(bot, service, monkeypatch, caplog):
+    (person, chat), faults, poll = bot.person(), [service.outage(), service.outage()], service._getUpdates
+
+    async def faulty(form):
+        return faults.pop() if faults else await poll(form)
+
+    monkeypatch.setattr(service, "_getUpdates", faulty)
+    service.say(person, "SAY before")
+    until(lambda: not faults)
+    service.say(person, "SAY after")
+
+    service.wait_for(chat, "after")
+    assert service.texts_in(chat) == ["before", "after"] and "Messages are not coming in" in caplog.text
+
+
 def test_an_image_that_is_refused_as_a_photo_comes_as_a_file(bot, service):
     person, chat = bot.person()
     put(bot.work, {"odd.png": b"no photo"})

@@ -11,7 +11,7 @@ from umwelten.core.store.tables import ReplyRow, TaskRow
 
 WORKFLOW = "Reply"
 # So many replies keep watch behind the one that a chat is being sent. The others sleep until they are nudged.
-MOST_WATCHING = 3
+MOST_WATCHING = 2
 
 _NUDGE = JOBS.table.update().where(JOBS.c.id == bindparam("job")).values(nudges=JOBS.c.nudges + 1, is_held=False)
 _WITH_TASK = JOBS.table.join(REPLIES.table, JOBS.c.id == REPLIES.c.id).join(TASKS.table)
