@@ -46,6 +46,11 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        # Commands on PostgreSQL are slow to start. The cluster's test and those in this process cover that store.
+        is_twin = getattr(item, "callspec", None) and item.callspec.params.get("either_store") == "postgresql"
+        if is_twin and "machine" in item.fixturenames:
+            item.add_marker("full")
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]

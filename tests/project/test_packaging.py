@@ -40,7 +40,7 @@ def repository(tmp_path):
     return tmp_path / "source"
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git URL"])
+@pytest.mark.parametrize("kind", ["wheel", pytest.param("git URL", marks=pytest.mark.full)])
 def test_an_install_runs_a_turn_outside_the_checkout(machine, repository, kind):
     venv = machine.home / "venv"
     call(sys.executable, "-m", "venv", "--without-pip", venv)
@@ -55,6 +55,8 @@ def test_an_install_runs_a_turn_outside_the_checkout(machine, repository, kind):
         names = zipfile.ZipFile(source).namelist()
         assert {name.split("/")[0].split("-")[0] for name in names} == {"umwelten"}
         assert {"umwelten/api/__init__.py", "umwelten/infra/smollm2.gotmpl", "umwelten/py.typed"} <= set(names)
+        data = [*repository.glob("umwelten/shell/page/**/*.*"), *repository.glob("umwelten/channels/**/*.tcss")]
+        assert data and {str(each.relative_to(repository)) for each in data} <= set(names)
     call(*pip, "install", *offline, "--ignore-installed", source)
     shutil.rmtree(repository)
     machine.tool(

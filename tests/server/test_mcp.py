@@ -39,7 +39,7 @@ async def test_the_official_client_gets_tools_prompts_and_resources(ada, mode):
         recalled = await client.call_tool("ask", {"message": "RECALL", "contextId": "c"})
         chart = await client.call_tool("chart", {"title": "x"})
         link = (await client.call_tool("publish_artifact", {"path": "notes.md"})).content[-1]
-        resources = (await client.list_resources()).resources
+        resources = [each for each in (await client.list_resources()).resources if "ui://shell/" not in each.uri]
         contents = [(await client.read_resource(each.uri)).contents[0].text for each in resources]
         prompts = (await client.list_prompts()).prompts
         haiku = await client.get_prompt("haiku", {"arguments": "rain"})

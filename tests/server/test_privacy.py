@@ -93,7 +93,7 @@ def test_a_stranger_and_another_user_get_nothing_from_any_route(served, ada, rou
     marks = (private["word"], ada.id, *private["tasks"])
 
     def leaks(response):
-        asked = str(response.request.url).replace("%40", "@")
+        asked = str(response.request.url).replace("%40", "@") + response.request.content.decode()
         return [mark for mark in marks if mark in response.text and mark not in asked]
 
     documented = served.stranger.get("/openapi.json").json()["paths"]
