@@ -135,7 +135,7 @@ class Desk:
         caller = None
         try:
             press, caller = cards.Press.read(data), await self.caller_for(speaker)
-            task = press and await self.host.database.read(TASKS.find, press.task_id)
+            task = await self.host.database.read(TASKS.find, press.task_id) if press else None
             if not (press and task):
                 return "This button no longer does anything."
             if not (caller and (caller.is_operator or caller.user_id == task.user_id)):

@@ -19,7 +19,7 @@ from umwelten.core.reply import Card, Told
 from umwelten.core.store import approvals, owners, replies, reports, tasks
 from umwelten.core.store.rows import JOBS, REPLIES, STEPS, TASKS
 from umwelten.core.store.tables import ReplyRow
-from umwelten.core.task import OPEN_STATES, Approval, TaskState
+from umwelten.core.task import OPEN_STATES, Approval
 from umwelten.habitat.host import HabitatHost
 from umwelten.infra.errors import UmweltenError
 from umwelten.infra.threads import in_thread
@@ -37,7 +37,7 @@ class Disowned(Exception):
 
 @dataclass(frozen=True)
 class _Scene:
-    state: TaskState
+    state: str
     approvals: tuple[Approval, ...]
     is_queued: bool
     ahead: int

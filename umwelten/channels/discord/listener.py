@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -172,7 +172,8 @@ class DiscordListener:
         with contextlib.suppress(NotSent), explained():  # Discord waits three seconds, and a late press counts too
             await interaction.response.defer()
         speaker = reading.speaker_of(interaction.user, interaction.channel_id, interaction.channel)
-        if refusal := await self._desk.press(speaker, str((interaction.data or {}).get("custom_id"))):
+        data: Mapping[str, object] = interaction.data or {}
+        if refusal := await self._desk.press(speaker, str(data.get("custom_id"))):
             await self._slash.tell_privately(interaction, refusal)
 
 

@@ -61,11 +61,11 @@ class DiscordOutlet(Outlet):
             answered = channel.get_partial_message(int(to.message)).to_reference(fail_if_not_exists=False)
 
         async def send(reference: discord.MessageReference | None) -> discord.Message:
-            return await channel.send(  # type: ignore[call-overload, no-any-return]
+            return await channel.send(  # its overloads leave out None, which it takes
                 part.marked_up,
                 nonce=_nonce(key),
-                reference=reference,
-                view=_view(buttons),
+                reference=reference,  # type: ignore[arg-type]
+                view=_view(buttons),  # type: ignore[arg-type]
                 silent=is_silent,
                 suppress_embeds=True,
             )

@@ -2,7 +2,8 @@
 
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
 import discord
 from discord import app_commands
@@ -52,7 +53,7 @@ class SlashCommands:
 
     def _add_the_usual(self) -> None:
         async def as_text(use: Use, *words: str | None) -> None:
-            text = " ".join(filter(None, [use.command and f"/{use.command.name}", *words]))
+            text = " ".join(filter(None, [f"/{use.command.name}" if use.command else None, *words]))
             await self._answer(use, lambda caller: self._desk.command(caller, text))
 
         async def bare(use: Use) -> None:
@@ -103,7 +104,7 @@ class SlashCommands:
         if command.get_parameter("agent_id"):
             command.autocomplete("agent_id")(self._suggesting_agents())
 
-    def _suggesting_agents(self) -> Callable[[Use, str], Awaitable[list[app_commands.Choice[str]]]]:
+    def _suggesting_agents(self) -> Callable[[Use, str], Coroutine[Any, Any, list[app_commands.Choice[str]]]]:
         async def suggest(use: Use, typed: str) -> list[app_commands.Choice[str]]:
             names = []
             with contextlib.suppress(UmweltenError):
