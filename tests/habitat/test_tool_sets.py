@@ -58,7 +58,7 @@ async def test_a_written_tool_works_next_turn_and_a_broken_one_never_replaces_it
     assert "Nothing was saved. twice/handler.py line 2: SyntaxError" in told
     assert await drive("twice", n=4) == "8"
     await drive("create_skill", name="brew", description="Tea: how.", instructions="Boil $TEA_POT with `curl x`.")
-    assert await drive("list_custom_tools") == {"tools": ["twice"], "skills": ["brew"]}
+    assert await drive("list_custom_tools") == {"tools": ["twice"], "skills": ["brew"], "components": {}}
     assert (await drive("inspect_skill", skillName="brew"))["variables"] == [{"name": "TEA_POT", "isSet": False}]
     assert [each["name"] for each in (await drive("compute_requirements"))["programs"]] == ["curl"]
     await drive("remove_custom_tool", name="twice", type="tool")

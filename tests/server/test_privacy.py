@@ -85,8 +85,9 @@ def walk(client, routes, private):
             paths = [path.replace(f"{{{parameter}}}", each) for path in paths for each in given]
         if route.startswith("/api/shell/"):
             paths = [f"{path}?{key}={quote(each)}" for path in paths for key in ("thread", "session") for each in names]
+        sent = {"message": "RECALL"} if route.endswith("/steer") else body
         for path in paths:
-            yield method, route, client.request(method, path, json=body if method == "POST" else None)
+            yield method, route, client.request(method, path, json=sent if method == "POST" else None)
 
 
 def test_a_stranger_and_another_user_get_nothing_from_any_route(served, ada, routes, private):
