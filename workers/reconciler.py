@@ -138,7 +138,7 @@ class Reconciler:
         if adopted and standing.reminder != "cancel":
             await kind.take_over(host, job.id)
             title = await host.database.read(kind.title, job.id)
-            if job.queue != jobs.UNPLACED.queue:
+            if job.queue != jobs.UNPLACED.queue and not standing.is_parked:
                 log.warning("%s was %s. Finishing it now.", title, "left unfinished" if job.nudges else "interrupted")
         return adopted
 

@@ -15,6 +15,7 @@ BOT, GUILD, OWNER = 900, 901, 902
 TEXT, PRIVATE, THREAD = 0, 1, 11
 MANAGE_CHANNELS, ADMINISTRATOR = 1 << 4, 1 << 3
 MESSAGE_CONTENT = 1 << 15
+MOST_A_SECOND = 50
 THEN = "2026-01-01T00:00:00+00:00"
 
 
@@ -40,7 +41,7 @@ class Discord(Service):
         self.channels, self.commands, self.pins, self.without_threads = {}, {}, [], set()
         self.allows_content = True
         self._history, self._files, self._nonces, self._buckets, self._interactions = [], {}, {}, {}, {}
-        self._socket, self._sequence = None, itertools.count(1)
+        self._socket, self._sequence, self._missed, self._latest = None, itertools.count(1), None, []
 
     @property
     def url(self):
@@ -100,8 +101,13 @@ class Discord(Service):
         socket, self._socket = self._socket, None
         return lambda: self._call(socket.send_json({"op": 9, "d": False}))
 
-    def pause(self, seconds):
-        body = {"message": "You are being rate limited.", "retry_after": seconds, "global": False}
+    def hang_up(self):
+        """Events are kept until the bot resumes its session."""
+        socket, self._socket, self._missed = self._socket, None, []
+        return lambda: self._call(socket.close(code=4000))
+
+    def pause(self, seconds, *, is_global=False):
+        body = {"message": "You are being rate limited.", "retry_after": seconds, "global": is_global}
         return reply(body, 429, Via="1.1 google")
 
     def outage(self):
@@ -146,7 +152,9 @@ class Discord(Service):
         return chat
 
     async def _dispatch(self, event, data):
-        if self._socket is not None and not self._socket.closed:
+        if self._missed is not None:
+            self._missed.append((event, data))
+        elif self._socket is not None and not self._socket.closed:
             with contextlib.suppress(ConnectionResetError):  # the bot has been killed
                 await self._socket.send_json({"op": 0, "t": event, "s": next(self._sequence), "d": data})
 
@@ -159,6 +167,10 @@ class Discord(Service):
                     await socket.send_json({"op": 11})
                 case {"op": 2, "d": {"intents": intents}} if intents & MESSAGE_CONTENT and not self.allows_content:
                     await socket.close(code=4014)
+                case {"op": 6}:
+                    self._socket, missed, self._missed = socket, self._missed or [], None
+                    for event in (*missed, ("RESUMED", {})):
+                        await self._dispatch(*event)
                 case {"op": 2}:
                     self._socket = socket
                     session = {
@@ -181,6 +193,10 @@ class Discord(Service):
         method, path = request.method, request.match_info["path"].split("/")
         if path[0] not in ("interactions", "webhooks") and request.headers.get("authorization") != f"Bot {self.token}":
             return refusal(401, 0, "401: Unauthorized")
+        if path[0] not in ("interactions", "webhooks"):
+            self._latest = [*(each for each in self._latest if each > time.monotonic() - 1), time.monotonic()]
+            if len(self._latest) > MOST_A_SECOND:
+                return self.pause(1, is_global=True)
         body, file = await _body_of(request)
         match method, *path:
             case "GET", "users", "@me":
@@ -195,6 +211,12 @@ class Discord(Service):
                     return refusal(400, 50035, "Invalid Form Body")
                 self.commands["/".join(scope)] = body
                 return reply([each | {"id": "1", "application_id": str(BOT)} for each in body])
+            case "POST", "interactions", _, token, "callback" if "first" in self._interactions[token]:
+                return refusal(400, 40060, "Interaction has already been acknowledged.")
+            case "POST", "webhooks", _, token if "first" not in self._interactions[token]:
+                return refusal(404, 10015, "Unknown Webhook")
+            case "POST", "webhooks", _, _ if units(body["content"]) > self.most_units:
+                return refusal(400, 50035, "Invalid Form Body")
             case "POST", "interactions", _, token, "callback":
                 self._interactions[token]["first"] = body
                 return reply({"interaction": {"id": token}})
@@ -267,9 +289,11 @@ class Discord(Service):
             return refusal(400, 50035, "Invalid Form Body")
         if file and len(file.data) > self.most_bytes_out:
             return refusal(413, 40005, "Request entity too large")
-        self.pings += _pings(raw, body)
         rows = body.get("components") or []
         buttons = {each["label"]: each["custom_id"] for row in rows for each in row["components"]}
+        if any(len(label) > 80 or len(data) > 100 for label, data in buttons.items()):
+            return refusal(400, 50035, "Invalid Form Body")
+        self.pings += _pings(raw, body)
         text = as_shown(raw)
         if sent:
             sent.earlier.append(sent.text)

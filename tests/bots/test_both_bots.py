@@ -11,6 +11,7 @@ from tests.bots.service import File, png
 from tests.support.habitats import calls, put
 from tests.support.temporal import histories, raw
 from tests.support.waiting import until
+from umwelten.core.store import records
 from umwelten.infra.json_files import editing_json
 from umwelten.testing import Reply
 
@@ -220,6 +221,7 @@ def test_published_files_follow_the_answer_and_one_that_is_too_large_is_named(bo
 def test_no_text_pings_anybody_and_none_gives_the_token_away(bot, service):
     (person, _), chat = bot.person(), bot.group()
     answer = f"@everyone **@somebody** <@123> <@&456> [you](tg://user?id=123) {service.token}"
+    answer += " https://example.com,@alice_w (https://example.com)@bobby_w @**carol_w** http://x,@david_w"
 
     asked = service.say(person, bot.prompt_for(answer), chat, name="@here_and_there")
 
@@ -261,6 +263,37 @@ def test_a_pause_that_is_asked_for_is_kept_and_an_outage_repeats_no_part(bot, se
     service.wait_for(chat, paragraphs[1])
     assert service.texts_in(chat) == paragraphs
     assert len(times) == 4 and times[1] - times[0] >= 1
+
+
+def test_a_strangers_code_outlasts_an_outage(bot, service):
+    chat, faults = service.private_chat(stranger := service.new_id()), [service.outage()]
+    service.interfere = lambda *_: faults.pop() if faults else None
+
+    service.say(stranger, "Hello?")
+
+    service.wait_for(chat, "Your code is")
+    until(lambda: not bot.call(bot.habitat._host.database.read(records.all_of, f"notice {service.name}", 1)))
+    assert not faults and len(service.texts_in(chat)) == 1
+
+
+def test_reset_stops_the_turn_that_waits_for_the_persons_approval(bot, service, tmp_path):
+    person, chat = bot.person()
+    service.say(person, calls(["note", {"file": str(tmp_path / "notes"), "line": "tea"}]))
+    card = service.wait_for(chat, "Approval needed")
+
+    service.say(person, "/reset")
+
+    service.wait_for(chat, "Stopped.")
+    assert card.buttons == {} and [task.state for task in bot.tasks_in(chat)] == ["canceled"]
+
+
+def test_one_bad_file_refuses_the_whole_message_and_leaves_no_other_behind(bot, service):
+    person, chat = bot.person()
+
+    service.say(person, "Look.", files=[File("a.txt", b"tea"), File("b.txt", b"")])
+
+    service.wait_for(chat, "b.txt is empty. None of the message was taken.")
+    assert list(bot.work.glob(f"sessions/{service.name}-{chat}/media/*")) == []
 
 
 def test_a_chat_that_refuses_the_bot_holds_nothing_up(bot, service, caplog):

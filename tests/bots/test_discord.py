@@ -18,10 +18,11 @@ def kind():
     return Discord
 
 
-def test_a_long_block_of_code_arrives_in_messages_that_are_each_fenced(bot, service):
+@pytest.mark.parametrize("fence", ["```", "~~~"])
+def test_a_long_block_of_code_arrives_in_messages_that_are_each_fenced(bot, service, fence):
     person, chat = bot.person()
 
-    service.say(person, bot.prompt_for(f"```text\n{'7' * 5000}\n```"))
+    service.say(person, bot.prompt_for(f"{fence}text\n{'7' * 5000}\n{fence}"))
 
     service.wait_for(chat)
     bot.settled()
@@ -65,6 +66,8 @@ def test_a_channel_is_bound_to_an_agent_and_a_runtime_with_one_pinned_card_and_u
     service.wait_for(chat, "TEA")
     service.say(operator, "Look.", chat, files=[File("red.png", png())])
     service.wait_for(chat, "the runtime shout is given only text")
+    service.command(operator, chat, "switch", agent_id="main")
+    assert card.text == "The main agent answers mentions in this channel."
 
     assert "no agent of its own any more" in service.command(operator, chat, "unbind-agent", MANAGE_CHANNELS)
     assert card.is_deleted and bot.id(chat) not in bot.routes()
@@ -155,13 +158,13 @@ def test_a_schedules_approval_is_for_an_operator_and_its_failure_is_told(bot, se
     assert (tmp_path / "notes").read_text() == "tea\n"
 
 
-@pytest.mark.full
-def test_what_is_said_while_the_gateway_is_lost_is_answered_after_it(bot, service):
+@pytest.mark.parametrize("fault", ["hang_up", pytest.param("forget_the_session", marks=pytest.mark.full)])
+def test_what_is_said_while_the_gateway_is_lost_is_answered_after_it(bot, service, fault):
     person, chat = bot.person()
     service.say(person, "SAY before")
     service.wait_for(chat, "before")
 
-    tell_the_bot = service.forget_the_session()
+    tell_the_bot = getattr(service, fault)()
     service.say(person, "SAY meanwhile")
     tell_the_bot()
 

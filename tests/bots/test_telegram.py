@@ -121,6 +121,18 @@ def test_polling_goes_on_after_an_outage(bot, service, monkeypatch, caplog):
     assert service.texts_in(chat) == ["before", "after"] and "Messages are not coming in" in caplog.text
 
 
+def test_a_pause_that_is_asked_for_before_a_download_is_waited_out(bot, service, monkeypatch):
+    (person, chat), faults, get_file = bot.person(), [service.pause(1)], service._getFile
+
+    async def faulty(form):
+        return faults.pop() if faults else await get_file(form)
+
+    monkeypatch.setattr(service, "_getFile", faulty)
+    service.say(person, "Look.", files=[File("a.txt", b"tea")])
+
+    assert service.wait_for(chat).text == "Hello." and not faults
+
+
 def test_an_image_that_is_refused_as_a_photo_comes_as_a_file(bot, service):
     person, chat = bot.person()
     put(bot.work, {"odd.png": b"no photo"})

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from umwelten.channels.bots import cards, uploads
-from umwelten.channels.bots.outlet import Busy, NotSent, Outlet
+from umwelten.channels.bots.notices import Notices
+from umwelten.channels.bots.outlet import NotSent, Outlet
 from umwelten.channels.bots.pairing import Pairing
 from umwelten.core.handle import TaskHandle
 from umwelten.core.reply import ChatAddress
 from umwelten.core.store import records, replies
 from umwelten.core.store.rows import TASKS
+from umwelten.core.store.tables import TaskRow
 from umwelten.core.task import OPEN_STATES
 from umwelten.habitat import bridge, routing
 from umwelten.habitat.bridge import Caller, ChannelBridge
@@ -33,7 +35,6 @@ COMMANDS = bridge.COMMANDS | {
 SEEN_SECONDS = 8 * 86400
 REFUSAL_SECONDS = 60
 QUOTED_CHARS = 2000
-NOTICE_ATTEMPTS = 4
 BROKEN = "Something went wrong here, and the message was not taken. The bot's log has the cause."
 
 
@@ -62,6 +63,10 @@ class Incoming:
     def is_command(self) -> bool:
         return not self.files and is_command(self.text)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text or self.files or self.quote)
+
 
 def is_command(text: str) -> bool:
     return (text.split() or [""])[0].lower().partition("@")[0] in (*COMMANDS, "/start")
@@ -70,7 +75,8 @@ def is_command(text: str) -> bool:
 class Desk:
     def __init__(self, habitat: Habitat, outlet: Outlet, say: Callable[[str], None]) -> None:
         self.host, self.bridge, self.pairing = habitat._host, ChannelBridge(habitat), Pairing(habitat._host)
-        self._outlet, self._say = outlet, say
+        self.notices, self._outlet, self._say = Notices(self.host.database, outlet), outlet, say
+        self.after_switch: Callable[[Caller], Awaitable[None]] | None = None
 
     async def receive(self, incoming: Incoming, place: Callable[[], Awaitable[Incoming]] | None = None) -> None:
         """Make its Task, or say why there is none. `place` may move a message that will be answered, to a thread."""
@@ -88,7 +94,7 @@ class Desk:
             notice = self.explain(error, is_known=caller is not None)
             notice = notice if caller or incoming.attention == "addressed" else ""
         if notice:
-            await self.notify(incoming.address, notice, incoming.id)
+            await self.notices.send(incoming.address, notice, incoming.id)
         with contextlib.suppress(UmweltenError):  # a Task is known by its message's id even so
             await self.host.database.jot(records.put, "seen", incoming.id, True, SEEN_SECONDS)
 
@@ -128,6 +134,12 @@ class Desk:
                 role = "an operator" if caller.is_operator else "a user"
                 status = await self.bridge.command(caller, text)
                 return f"{status}\nThis chat is {caller.channel}, and you are {caller.user_id}, {role}."
+            case "/reset" | "/start":  # no later message would reach that conversation, to deny its calls
+                await self._cancel(caller, lambda task: task.state == "input-required" and _is_of(caller, task))
+            case "/switch" | "/switch-claude" if caller.is_operator and self.after_switch:
+                reply = await self.bridge.command(caller, text)
+                await self.after_switch(caller)
+                return reply or ""
         return await self.bridge.command(caller, text) or ""
 
     async def press(self, speaker: Speaker, data: str) -> str | None:
@@ -153,20 +165,7 @@ class Desk:
     async def greet_the_newly_paired(self, platform: str) -> None:
         for person in await in_thread(lambda: self.pairing.take_newly_paired(platform)):
             greeting = f"{person.name} is paired now. Send me a message, or /help."
-            await self.notify(ChatAddress(channel=str(person.channel)), greeting, f"paired {person.code}")
-
-    async def notify(self, to: ChatAddress, text: str, key: str) -> None:
-        """For what belongs to no Task. It is tried for a little while."""
-        for number, part in enumerate(self._outlet.parts(masked(text), is_markdown=False)):
-            for attempt in range(1, NOTICE_ATTEMPTS + 1):
-                try:
-                    await self._outlet.post(to, part, f"{key} {number}")
-                    break
-                except NotSent as error:
-                    if not isinstance(error, Busy) or attempt == NOTICE_ATTEMPTS:
-                        log.warning("A notice to %s was not sent: %s", to.channel, error)
-                        return
-                    await asyncio.sleep(error.seconds or attempt)
+            await self.notices.send(ChatAddress(channel=str(person.channel)), greeting, f"paired {person.code}")
 
     def explain(self, error: Exception, *, is_known: bool) -> str:
         """A fault of the Habitat's names its files, which is not for strangers."""
@@ -193,7 +192,7 @@ class Desk:
     async def _answer(self, incoming: Incoming, caller: Caller) -> str:
         if incoming.is_command:
             return await self.command(caller, incoming.text)
-        if not (incoming.text or incoming.files or incoming.quote):
+        if incoming.is_empty:
             raise InputError("There is nothing in that for me to read. Send text or a file")
         await asyncio.gather(self._acknowledge(incoming.address), self._submit(incoming, caller))
         return ""
@@ -207,20 +206,24 @@ class Desk:
         if incoming.files:
             session = await in_thread(lambda: self.bridge._session_of(caller))
             folder = self.host.directory.sessions / file_name_for(session) / "media"
-            taken = [await uploads.take(each, folder, self._outlet.most_bytes_in) for each in incoming.files]
+            taken = await uploads.take(incoming.files, folder, self._outlet.most_bytes_in)
         quote = "\n".join(f"> {line}" for line in incoming.quote[:QUOTED_CHARS].splitlines())
         text = "\n\n".join(filter(None, [quote, incoming.text, "\n".join(each.note for each in taken)]))
         shown = [each.attachment for each in taken if each.attachment]
         await self.bridge._send(caller, text, shown, incoming.id, reply_to=incoming.address)
 
     async def _stop(self, caller: Caller) -> str:
+        has_stopped = await self._cancel(caller, lambda task: caller.is_operator or _is_of(caller, task))
+        return "" if has_stopped else "Nothing of yours is running here."
+
+    async def _cancel(self, caller: Caller, is_meant: Callable[[TaskRow], bool]) -> bool:
         """Each Task says for itself that it has stopped."""
         owed = await self.host.database.read(replies.owed_to, caller.channel)
-        theirs = [
-            each
-            for each in owed
-            if each.state in OPEN_STATES and (caller.is_operator or each.user_id == caller.user_id)
-        ]
-        for task in reversed(theirs):  # or the next in line would begin
+        meant = [each for each in owed if each.state in OPEN_STATES and is_meant(each)]
+        for task in reversed(meant):  # or the next in line would begin
             await TaskHandle(self.host, task.id).cancel()
-        return "" if theirs else "Nothing of yours is running here."
+        return bool(meant)
+
+
+def _is_of(caller: Caller, task: TaskRow) -> bool:
+    return task.user_id == caller.user_id

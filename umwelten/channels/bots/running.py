@@ -18,7 +18,7 @@ from umwelten.infra.threads import in_thread
 
 log = logging.getLogger(__name__)
 
-GREETING_SECONDS = 1
+NOTICE_SECONDS = 1
 
 
 class Listener(Protocol):
@@ -56,7 +56,7 @@ async def run_bot(
             async with lending(host, name, outlet):
                 try:
                     await habitat.serve()
-                    await _until(stopping, listener.listen(ready), _keep_greeting(desk, name))
+                    await _until(stopping, listener.listen(ready), _keep_noticing(desk, name))
                 finally:
                     await habitat.close()
     except BadToken:
@@ -91,9 +91,10 @@ async def _until(stopping: asyncio.Event, *work: Coroutine[Any, Any, object]) ->
         each.result()
 
 
-async def _keep_greeting(desk: Desk, platform: str) -> None:
+async def _keep_noticing(desk: Desk, platform: str) -> None:
     """Pairing is done in another process, and the store is how its news gets here."""
     while True:
         with contextlib.suppress(UmweltenError):
+            await desk.notices.retry(platform)
             await desk.greet_the_newly_paired(platform)
-        await asyncio.sleep(GREETING_SECONDS)
+        await asyncio.sleep(NOTICE_SECONDS)

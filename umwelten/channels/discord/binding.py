@@ -19,21 +19,25 @@ from umwelten.infra.threads import in_thread
 
 
 class Binding:
-    """Each method gives the reply to its command."""
+    """A method that gives text gives the reply to its command."""
 
     def __init__(self, desk: Desk, outlet: DiscordOutlet) -> None:
         self._bridge, self._outlet, self._directory = desk.bridge, outlet, desk.host.directory
 
     async def bind(self, caller: Caller, agent_id: str | None, runtime: str | None) -> str:
-        route = await in_thread(lambda: self._bridge._switch(caller, Route.to(agent_id, runtime)))
-        who = (route.agent_id or f"The {MAIN} agent") + (f" on {route.runtime}" if route.runtime else "")
-        is_shy = await in_thread(lambda: routing.needs_mention(self._directory, caller.channel))
-        card = f"{who} answers {'mentions' if is_shy else 'every message'} in this channel."
+        await in_thread(lambda: self._bridge._switch(caller, Route.to(agent_id, runtime)))
+        card = await in_thread(lambda: self._card_text(caller))
         try:
             await self._pin(ChatAddress(channel=caller.channel), card)
         except NotSent as error:
             return f"{card} Its card could not be pinned: {error}."
         return card
+
+    async def update_card(self, caller: Caller) -> None:
+        """If the channel has one."""
+        if await in_thread(lambda: routing.card_of(self._directory, caller.channel)):
+            with contextlib.suppress(NotSent):
+                await self._pin(ChatAddress(channel=caller.channel), await in_thread(lambda: self._card_text(caller)))
 
     async def set_runtime(self, caller: Caller, runtime: str) -> str:
         route = await in_thread(lambda: routing.route_for(self._directory, caller.channel, caller.parent))
@@ -62,6 +66,12 @@ class Binding:
             channel = await guild.create_text_channel(name)
         card = await self.bind(replace(caller, channel=f"discord:{channel.id}", parent=None), agent.id, None)
         return f"There is now a channel #{channel.name}. {card.replace('in this channel', 'in it')}"
+
+    def _card_text(self, caller: Caller) -> str:
+        route = routing.route_for(self._directory, caller.channel, caller.parent)
+        who = (route.agent_id or f"The {MAIN} agent") + (f" on {route.runtime}" if route.runtime else "")
+        is_shy = routing.needs_mention(self._directory, caller.channel)
+        return f"{who} answers {'mentions' if is_shy else 'every message'} in this channel."
 
     async def _pin(self, to: ChatAddress, text: str) -> None:
         part = self._outlet.parts(text, is_markdown=False)[0]

@@ -15,7 +15,7 @@ _SIGNS = re.compile(r"https?://\S+|([\\*_~|`\[<]|^[#>-])", re.MULTILINE)
 
 
 def parts(text: str, *, is_markdown: bool = True) -> list[Part]:
-    rest = _with_tables_as_code(text) if is_markdown else escaped(text)
+    rest = _in_discords_dialect(text) if is_markdown else escaped(text)
     found = []
     while rest := rest.strip("\n").rstrip():
         head, rest = _take(rest)
@@ -51,9 +51,12 @@ def _open_block(text: str) -> re.Match[str] | None:
     return fences[-1] if len(fences) % 2 else None
 
 
-def _with_tables_as_code(markdown: str) -> str:
+def _in_discords_dialect(markdown: str) -> str:
+    """It has no tables, and no fences of tildes."""
     lines = lines_of(markdown)
     for node in reversed(parsed(markdown).children):
         if node.type == "table" and node.map:
             lines[node.map[0] : node.map[1]] = [_FENCE, table_as_text(node), _FENCE]
+        elif node.type == "fence" and node.map and node.markup.startswith("~") and _FENCE not in node.content:
+            lines[node.map[0] : node.map[1]] = [f"{_FENCE}{node.info.strip()}\n{node.content}{_FENCE}"]
     return "\n".join(lines)

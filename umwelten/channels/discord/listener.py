@@ -149,7 +149,7 @@ class DiscordListener:
         await self._watch(message.channel.id, message.id - 1)
         if isinstance(channel, discord.Thread):
             await self._database.jot(records.put, _JOINED, str(channel.id), True)
-        if incoming.is_command or not isinstance(channel, discord.TextChannel):
+        if incoming.is_command or incoming.is_empty or not isinstance(channel, discord.TextChannel):
             return incoming
         speaker = incoming.speaker
         if not await in_thread(lambda: routing.needs_mention(self._desk.host.directory, speaker.channel)):

@@ -32,6 +32,7 @@ class SlashCommands:
         if guild and not guild.strip().isdecimal():
             raise ConfigError(f'A Discord server\'s id is a number, not "{one_line(guild, 40)}"; see Copy Server ID')
         self._desk, self._outlet, self._binding = desk, outlet, Binding(desk, outlet)
+        desk.after_switch = self._binding.update_card
         self._guild = discord.Object(int(guild)) if guild else None
         self._tree = app_commands.CommandTree(outlet.client)
         self._add_the_usual()

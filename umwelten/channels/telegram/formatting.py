@@ -14,7 +14,8 @@ MOST_UNITS = 4096
 # Telegram drops the formatting beyond this many.
 MOST_ENTITIES = 100
 
-_MENTION = re.compile(r"https?://\S+|((?<!\w)@\w+)")
+# An @ in the path of a URL is no mention. One that ends a run may be, with a name in the next.
+_MENTION = re.compile(r"https?://[\w-]+(?:\.[\w-]+)+(?::\d+)?/[\w./%~=&?#@+-]*|((?<!\w)@(?:\w+|$))")
 _LINK = re.compile(r"(https?://|mailto:)\S{1,1000}", re.IGNORECASE)
 _STYLES = {"strong": "b", "em": "i", "s": "s"}
 _QUOTE = "blockquote"
