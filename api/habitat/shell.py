@@ -58,11 +58,13 @@ async def manifest(request: Request, response: Response, door: TheDoor) -> dict[
 def manifest_for(door: Door, user: User | None) -> dict[str, Any]:
     settings = shell_settings(door)
     try:
-        name = door.habitat.name
-    except ConfigError:
+        name, fault = door.habitat.name, None
+    except ConfigError as error:
         name = door.directory.root.name
+        fault = masked(str(error)) if user and user.is_operator else "This Habitat's configuration is broken."
     return {
         "name": name,
+        "fault": fault,
         "auth": door.keeper.mode,
         "user": user and {"id": user.id, "name": user.name, "operator": user.is_operator},
         "entries": [each.as_json() for each in entries_for(door, user, settings)],

@@ -80,10 +80,12 @@ def entries_for(door: Door, user: User | None, settings: ShellSettings) -> list[
 
 
 def _authored(door: Door) -> list[ShellEntry]:
+    """A page mounts them in turn, so those that have failed come last, where one that hangs holds no other up."""
+    with door.database.transaction("read") as tx:
+        found = sorted(authored.all_authored(door.directory), key=lambda each: bool(authored.reported(tx, each)))
+        versions = [authored.good_version(tx, each.name) for each in found]
     entries = []
-    for each in authored.all_authored(door.directory):
-        with door.database.transaction("read") as tx:
-            good = authored.good_version(tx, each.name)
+    for each, good in zip(found, versions, strict=True):
         url = f"./custom/{each.name}.js?version="
         fallback = url + good if good and good != each.version else None
         entries.append(

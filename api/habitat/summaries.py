@@ -159,7 +159,7 @@ def _agent(door: Door, agent_id: str) -> AgentEntry:
 
 def _total(total: usage.Total) -> Json:
     tokens, cost = total.spend.usage, total.spend.cost
-    is_priced = cost and total.requests > total.unpriced_requests
+    is_priced = cost and (cost.total_micros or not total.unpriced_requests)  # a failed request is free with any model
     return {
         "requests": total.requests,
         "unpricedRequests": total.unpriced_requests,

@@ -173,6 +173,7 @@ def test_usage_activity_and_metrics_count_what_was_done(served, ada):
     metrics = served.operator.get("/metrics").text
 
     assert (usage["totalTokens"], list(usage["byUser"])) == (15, [ada.id])
+    assert usage["unpricedRequests"] and usage["costMicros"] is None
     assert (activity["tasks"]["byState"], activity["lastRequestAt"] != before) == ({"completed": 1, "failed": 1}, True)
     assert 'umwelten_http_requests_total{method="POST",route="/a2a",status="200"}' in metrics
     assert 'umwelten_tasks{state="failed"} 0.0' not in metrics

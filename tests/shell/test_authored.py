@@ -55,6 +55,17 @@ def test_an_authored_layout_replaces_the_stock_one_unless_it_is_broken(tab, shop
     expect(menu).to_be_visible()
 
 
+def test_a_component_that_has_failed_is_mounted_after_the_others(shop):
+    def listed():
+        return [each for each in shop.operator.get("/shell/manifest.json").json()["entries"] if ":" in each["id"]]
+
+    shop.machine.write("components/a.js", CARD % ("Slow", "await new Promise(() => {});"))
+    shop.machine.write("components/b.js", CARD % ("Quick", ""))
+    report = {"name": "a", "version": listed()[0]["version"], "error": "apply() took over 10 s"}
+    shop.operator.post("/api/shell/reports", json=report).raise_for_status()
+    assert [each["id"] for each in listed()] == ["custom:b", "custom:a"]
+
+
 def test_a_stranger_gets_neither_the_names_nor_the_code_of_components(shop):
     shop.machine.write("components/private.js", CARD % ("Salaries", ""))
     assert "private" not in shop.stranger.get("/shell/manifest.json").text

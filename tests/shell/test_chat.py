@@ -34,8 +34,11 @@ def test_an_approval_outlasts_a_reload_and_runs_its_tool_once_and_a_denial_does_
     tab.page.reload()
     expect(tab.page).to_have_title("● shop")
     assert not (shop.machine.home / f"deployed-{yes}").exists()
+    tab.say("Yes!")
+    expect(tab.page.get_by_role("alert")).to_contain_text("a message denies the call")
     tab.button("Approve").dblclick()
     expect(tab.answer()).to_contain_text(f"deployed {yes}")
+    expect(tab.box).to_be_focused()
     tab.say([["deploy", {"target": no}]])
     tab.button("Deny").click()
     expect(tab.answer(2).get_by_role("img", name="failed")).to_be_visible()
@@ -80,6 +83,27 @@ def test_a_turn_ends_once_in_the_open_page_when_the_server_is_killed_and_started
     expect(tab.answers.locator(".prose")).to_have_text([story(40), "That was all."])
     expect(tab.said.locator(".said")).to_have_text(["Tell a story", "And then?"])
     expect(tab.page.locator(".offline")).to_be_empty()
+
+
+def test_a_broken_config_is_named_and_a_message_that_waits_for_it_outlasts_a_reload(tab, shop):
+    config = shop.work / "config.json"
+    sound = config.read_text()
+    tab.excuse("status of 503")
+    tab.page.on("dialog", lambda question: question.accept())
+    expect(tab.box).to_be_visible()
+    try:
+        config.write_text("{bad")
+        expect(tab.page.locator(".offline")).to_contain_text("config.json line 1")
+        tab.say("SAY kept")
+        expect(tab.said).to_contain_text("Not sent yet")
+        tab.page.reload()
+        expect(tab.said).to_contain_text("Not sent yet")
+    finally:
+        config.write_text(sound)
+    expect(tab.answer()).to_contain_text("kept")
+    tab.page.reload()
+    tab.say("SAY next")
+    expect(tab.answers.locator(".prose")).to_have_text(["kept", "next"])
 
 
 def test_a_message_steers_the_running_turn_or_waits_behind_it(tab, shop):

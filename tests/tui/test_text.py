@@ -7,13 +7,13 @@ from tests.tui.person import sitting
 from umwelten.testing import Call, Reply, ScriptedModel
 
 MARKUP = "[/][red]r[/red][@click=app.quit]q[/]"
-ESCAPES = "\x1b]0;t\x07\x1b[2J\x9b1m\r\x08"
+ESCAPES = "\x1b]0;t\x07\x1b[2J\x9b1m\r\x08\u202e"
 HOSTILE = MARKUP + ESCAPES
 
 
 def assert_inert(person):
     for segment in (segment for strip in person.strips for segment in strip):
-        assert not re.search(r"[\x00-\x1f\x7f-\x9f]", segment.text), repr(segment.text)
+        assert not re.search(r"[\x00-\x1f\x7f-\x9f\u202e]", segment.text), repr(segment.text)
         assert not (segment.style and (segment.style.link or "@click" in segment.style.meta))
 
 
@@ -22,7 +22,7 @@ async def test_markup_and_terminal_escapes_take_no_effect_anywhere(folder):
     links = "[link](http://127.0.0.1/a) <http://127.0.0.1/%1b[2J> &#27;[2J &#13; <b>tag</b>"
     calls = [Call("read_file", {"path": "page.txt"}), Call(f"name{HOSTILE}", f"broken{HOSTILE}")]
     first = Reply(f"said{HOSTILE} {links}\n\n```\ncode{HOSTILE}\n```", calls, f"thought{HOSTILE}")
-    asks = Call("bash", {"command": f"echo asked{HOSTILE}\u202e"})
+    asks = Call("bash", {"command": f"echo asked{HOSTILE}"})
     model = ScriptedModel([first, asks, Reply(f"refused{HOSTILE}", status=400)])
     async with sitting(folder, model, session="[red]id[red]", size=(140, 60)) as person:
         person.send(f"typed{HOSTILE}")

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from umwelten.core.response import Cost, TokenUsage
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 _CUT_SHORT = {
     "length": "The answer was cut off at the model's output limit.",
     "content_filter": "The provider's content filter ended the answer.",

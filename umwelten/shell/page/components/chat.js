@@ -8,6 +8,8 @@ import { acting, iconButton } from "../lib/widgets.js";
 
 const NEAR_PIXELS = 60;
 
+const hasKeyboard = () => matchMedia("(hover: hover)").matches;
+
 export default {
   name: "chat",
   inject: ["shell:region", "shell:api", "shell:host", "shell:conversation"],
@@ -64,7 +66,7 @@ export default {
       if (thread !== shownThread) sync(list, []);
       if (thread !== shownThread || unsent > sentCount) isAtEnd = true;
       [shownThread, sentCount] = [thread, unsent];
-      const anchor = list.firstElementChild;
+      const [anchor, hadFocus] = [list.firstElementChild, list.contains(document.activeElement)];
       const top = anchor?.offsetTop;
       const around = { api, thread, edit, fork: conversation.fork };
       earlier.hidden = !thread.start;
@@ -84,6 +86,7 @@ export default {
         Boolean(thread.place.thread) || !thread.isLoaded,
       ];
       writing.draw();
+      if (hadFocus && document.activeElement === document.body && hasKeyboard()) writing.focus();
       keepAtEnd();
     }
 
@@ -101,7 +104,7 @@ export default {
       const isTyping = event.composedPath()[0].closest("input, textarea, select, [contenteditable]");
       if (event.key === "/" && !isTyping && element.getClientRects().length) (event.preventDefault(), writing.focus());
     });
-    if (parent === window && matchMedia("(hover: hover)").matches) requestAnimationFrame(writing.focus);
+    if (parent === window && hasKeyboard()) requestAnimationFrame(writing.focus);
     return () => cancelAnimationFrame(frame);
   },
 };

@@ -10,7 +10,8 @@ export default {
   inject: ["shell:api", "shell:host"],
   apply(ctx, view) {
     const [api, news] = [view.get("shell:api"), new Signal([])];
-    const lastThread = `thread of ${view.get("shell:host").value.user.id}`;
+    const userId = view.get("shell:host").value.user.id;
+    const lastThread = `thread of ${userId}`;
     let thread, scope, opened;
 
     function tell() {
@@ -23,7 +24,8 @@ export default {
       if (hash === opened) return;
       scope?.dispose();
       [opened, scope] = [hash, ctx.child()];
-      thread = new Thread(scope, api, place, tell);
+      thread = new Thread(scope, api, userId, place, tell);
+      thread.sendTheRest();
       tell();
     }
 

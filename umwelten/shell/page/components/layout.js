@@ -130,9 +130,9 @@ export default {
       if (key === "Escape" && region.classList.contains("menu-open")) (showMenu(false), menuButton.focus());
     });
     ctx.effect(() =>
-      host.subscribe(({ name, isOnline }) => {
+      host.subscribe(({ name, isOnline, fault }) => {
         for (const each of names) each.textContent = name;
-        offline.textContent = isOnline ? "" : "The server cannot be reached. Nothing is lost; this page keeps trying.";
+        offline.textContent = isOnline ? (fault ?? "") : "The server cannot be reached. This page keeps trying.";
       }),
     );
     showMenu(false);

@@ -7,7 +7,8 @@ import { linkTo } from "../lib/place.js";
 import { badge, empty, stateBadge } from "../lib/widgets.js";
 
 function row({ name, cron, timezone, prompt, tool, next, last }) {
-  const times = dotted(next && `Next: ${moment(next)}`, last ? `Last: ${moment(last.time)}` : "Not run yet");
+  const coming = next && `Next: ${moment(next, { timeZoneName: "short" })}`;
+  const times = dotted(coming, last ? `Last: ${moment(last.time)}` : "Not run yet");
   const text = [
     h("span.title", {}, name, " ", h("span.muted", {}, h("code", {}, cron), " ", timezone)),
     h("span.clamped", {}, prompt ?? ["Calls ", h("code", {}, tool)]),

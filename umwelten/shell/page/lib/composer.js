@@ -7,6 +7,7 @@ import { complain, iconButton } from "./widgets.js";
 
 // The server takes a body of 32 MB, in which files are a third larger.
 const [MOST_FILES, MOST_MB] = [20, 20];
+const ASSENT = /^(y|yes|ok|okay|sure|yeah|yep|go|go ahead|approve)[.!]?$/i;
 
 export function composer(api, conversation, userId) {
   let [files, shownThread] = [[]];
@@ -76,6 +77,8 @@ export function composer(api, conversation, userId) {
   async function submit(steers) {
     const [text, attached, { thread }, turn] = [input.value.trim(), files, conversation, running()];
     if (!text && !attached.length) return;
+    if (turn?.approvals.length && !attached.length && ASSENT.test(text))
+      return complain(new Error("That was not sent, since a message denies the call. Approve runs it."));
     [input.value, files] = ["", []];
     draw();
     input.focus();

@@ -27,12 +27,12 @@ export function duration(seconds) {
     : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-export function moment(given) {
+export function moment(given, more = {}) {
   const [date, now] = [new Date(given), new Date()];
   if (Number.isNaN(date.getTime())) return "";
   const day = date.toDateString() === now.toDateString() ? {} : { month: "short", day: "numeric" };
   const year = date.getFullYear() === now.getFullYear() ? {} : { year: "numeric" };
-  return date.toLocaleString(undefined, { ...year, ...day, hour: "numeric", minute: "2-digit" });
+  return date.toLocaleString(undefined, { ...year, ...day, hour: "numeric", minute: "2-digit", ...more });
 }
 
 /** Whoever has the API key has no name of their own. */

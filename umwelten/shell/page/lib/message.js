@@ -30,7 +30,7 @@ function progressOf({ state, waitingFor, taskId, parts }, { api }) {
 function footOf(message, around) {
   const { role, taskId, usage, position, end } = message;
   const { api, thread, fork, edit } = around;
-  if (message.isUnsent) return "Sending…";
+  if (message.isUnsent) return message.obstacle ? `Not sent yet: ${message.obstacle}` : "Sending…";
   if (message.streaming) return progressOf(message, around);
   if (message.isQueued)
     return ["Queued", taskId && h("button.link", { onclick: acting(() => thread.act(taskId, "cancel")) }, "Cancel")];

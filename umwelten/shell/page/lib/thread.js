@@ -2,6 +2,7 @@
 
 import { Answer } from "./answer.js";
 import { ApiError, eventsOf, withQuery } from "./api.js";
+import { Outbox } from "./outbox.js";
 import { newId } from "./place.js";
 import { pause, repeat } from "./signal.js";
 
@@ -34,11 +35,12 @@ export class Thread {
   #sending = Promise.resolve();
   #ctx;
   #api;
+  #userId;
   #changed;
 
   /** `place` is `{thread}` or `{session}`. A session that the caller may go on with becomes its thread. */
-  constructor(ctx, api, place, changed) {
-    [this.#ctx, this.#api, this.place] = [ctx, api, place];
+  constructor(ctx, api, userId, place, changed) {
+    [this.#ctx, this.#api, this.#userId, this.place] = [ctx, api, userId, place];
     this.#changed = () => ctx.isDisposed || changed();
     ctx.effect(() => () => this.#following?.abort());
     this.refresh = repeat(ctx, () => this.#look(), LOOK_MS);
@@ -51,24 +53,37 @@ export class Thread {
       const reply = { id, taskId: id, role: "assistant", parts, streaming: true, state, waitingFor };
       return [prompt && { ...prompt, isQueued: index > 0 }, index === 0 && reply, ...steering].filter(Boolean);
     });
-    return [...this.#past, ...this.#notes, ...running, ...this.#unsent];
+    return [...this.#past, ...this.#notes, ...running, ...this.#unsent.map((each) => ({ ...each }))];
   }
 
   /** Gives the Task's id once the server has the message. That is asked for until it answers, and made only once. */
-  send(text, files = []) {
+  send(text, files = [], id = newId()) {
     const shown = files.map(({ name, type }) => ({ kind: "attachment", name, mediaType: type }));
-    const message = { id: newId(), role: "user", parts: [...shown, ...(text ? [{ kind: "text", text }] : [])] };
+    const message = { id, role: "user", parts: [...shown, ...(text ? [{ kind: "text", text }] : [])] };
     const pending = { ...message, isUnsent: true };
+    const release = this.#outbox().hold(id, text, files);
     this.#unsent.push(pending);
     this.#notes = [];
     this.#changed();
-    const sent = this.#sending.then(() => this.#deliver(message, text, files));
+    const sent = this.#sending.then(() => this.#deliver(message, text, files, pending));
     this.#sending = sent.catch(() => {});
     return sent.finally(() => {
+      release();
       this.#unsent = this.#unsent.filter((each) => each !== pending);
       this.#changed();
       this.refresh();
     });
+  }
+
+  /** Send what this tab had not sent when its page was reloaded. One that is refused is shown with the reason. */
+  sendTheRest() {
+    for (const { id, text } of this.#outbox().left()) {
+      this.send(text, [], id).catch((error) => {
+        const note = (role, text) => ({ id: newId(), role, parts: [{ kind: "text", text }] });
+        this.#notes = [...this.#notes, note("user", text), note("system", `That was not sent: ${error.message}`)];
+        this.#changed();
+      });
+    }
   }
 
   async loadEarlier() {
@@ -89,7 +104,11 @@ export class Thread {
     }
   }
 
-  async #deliver(message, text, files) {
+  #outbox() {
+    return new Outbox(this.#userId, this.place.thread);
+  }
+
+  async #deliver(message, text, files, pending) {
     if (!this.#api.isDirect) return this.#askHost(message, text);
     const parts = [{ type: "text", text }];
     for (const file of files) parts.push({ type: "file", filename: file.name, url: await dataUrlOf(file) });
@@ -99,6 +118,8 @@ export class Thread {
     while (!response) {
       response = await this.#api.fetch("api/chat", { body, signal: stopper.signal }).catch((error) => {
         if (!error.isPassing) throw error;
+        pending.obstacle = error.message;
+        this.#changed();
         return pause(REFOLLOW_MS);
       });
     }
