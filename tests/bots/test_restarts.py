@@ -1,6 +1,8 @@
 """A bot that is killed or stopped owes its answers still, and the next one sends them."""
 
+import contextlib
 import re
+import sqlite3
 
 import pytest
 from temporalio.service import RPCError
@@ -31,6 +33,13 @@ def start(machine, service):
     until(lambda: "Ctrl-C stops" in process.err or process.poll() is not None, "the bot to start")
     assert process.poll() is None, process.err
     return process
+
+
+def has_recorded(machine, *, messages, cards):
+    seen = "SELECT count(*) FROM records WHERE kind = 'seen'"
+    asked = "SELECT sum(json_array_length(told, '$.cards')) FROM replies"
+    with contextlib.closing(sqlite3.connect(machine.work / ".umwelten/store/store.db")) as store:
+        return store.execute(f"SELECT ({seen}), ({asked})").fetchone() == (messages, cards)
 
 
 def paired(machine, service):
@@ -80,6 +89,7 @@ def test_from_pairing_to_a_button_that_is_pressed_after_a_kill(machine, service)
     card = service.wait_for(chat, "Approval needed")
     service.say(person, "/agents")
     service.wait_for(chat, "shop: Shop")
+    until(lambda: has_recorded(machine, messages=3, cards=1))  # what is sent and not yet recorded is sent again
     first.crash()
     service.say(person, "/status")
     second = start(machine, service)

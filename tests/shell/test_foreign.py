@@ -38,6 +38,9 @@ def test_a_second_habitats_components_run_in_a_sandboxed_frame_with_its_token(ma
         == "SecurityError"
     )
     assert frame.evaluate("JSON.stringify(localStorage)").count("warehouse-key") == 0
+    tab.page.goto("about:blank")
+    project(stock=about | {"resource": "ui://shell/status", "token": "a-guess"})
+    assert "its token is missing or wrong" in shop.operator.get("/api/shell/foreign/stock").text
 
 
 def test_a_projection_at_the_shells_own_origin_or_not_over_http_is_refused_after_redirects_too(shop, project, new_tab):

@@ -210,4 +210,5 @@ class McpConnection:
         if isinstance(error, ConnectionClosedError):
             return f"the connection closed{f' ({error.__cause__})' if error.__cause__ else ''}{self._last_words()}"
         cause = error.message if isinstance(error, MCPError) else str(error) or type(error).__name__
-        return one_line(cause) + (f" (HTTP {self._status})" if self._status else "")
+        hint = ": its token is missing or wrong" if self._status == 401 else ""
+        return one_line(cause) + (f" (HTTP {self._status}{hint})" if self._status else "")
