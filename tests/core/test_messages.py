@@ -184,6 +184,24 @@ def test_the_blocking_form_and_await_both_work_in_a_real_notebook_kernel(machine
     assert "".join(printed) == "re one\nre two re three\n"
 
 
+def test_ctrl_c_ends_a_blocking_wait_even_if_another_thread_takes_the_signal(machine):
+    script = machine.python("""
+        import asyncio, signal
+        from umwelten import run_sync
+
+        async def work():
+            await asyncio.sleep(0.5)
+            signal.raise_signal(signal.SIGINT)
+            await asyncio.sleep(20)
+            print("went on")
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        run_sync(work())
+    """).finish(None)
+
+    assert "KeyboardInterrupt" in script.err and script.out == ""
+
+
 def test_ctrl_c_in_the_blocking_form_cancels_the_turn(machine):
     model = machine.model([Reply("word " * 1000, seconds_per_chunk=0.1)])
     script = machine.python("""

@@ -14,6 +14,8 @@ from umwelten.infra.threads import BackgroundLoop
 T = TypeVar("T")
 
 CANCEL_SECONDS = 5
+# Any thread may take a signal, and the main one then hears of it only when it wakes.
+WAKE_SECONDS = 0.2
 
 
 def run_sync(work: Awaitable[T]) -> T:
@@ -33,6 +35,8 @@ def run_sync(work: Awaitable[T]) -> T:
 
     loop.call_soon_threadsafe(lambda: running.append(loop.create_task(run())), context=contextvars.copy_context())
     try:
+        while not done.done():
+            concurrent.futures.wait([done], WAKE_SECONDS)
         return done.result()
     except KeyboardInterrupt:
         loop.call_soon_threadsafe(lambda: running[0].cancel())
