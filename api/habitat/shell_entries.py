@@ -81,17 +81,17 @@ def entries_for(door: Door, user: User | None, settings: ShellSettings) -> list[
 
 def _authored(door: Door) -> list[ShellEntry]:
     """A page mounts them in turn, so those that have failed come last, where one that hangs holds no other up."""
-    with door.database.transaction("read") as tx:
-        found = sorted(authored.all_authored(door.directory), key=lambda each: bool(authored.reported(tx, each)))
-        versions = [authored.good_version(tx, each.name) for each in found]
-    entries = []
-    for each, good in zip(found, versions, strict=True):
+    sound: list[ShellEntry] = []
+    failed: list[ShellEntry] = []
+    for each in authored.all_authored(door.directory):
+        with door.database.transaction("read") as tx:
+            good, error = authored.good_version(tx, each.name), authored.reported(tx, each)
         url = f"./custom/{each.name}.js?version="
         fallback = url + good if good and good != each.version else None
-        entries.append(
+        (failed if error else sound).append(
             ShellEntry(f"custom:{each.name}", url + each.version, each.name, None, each.version, fallback=fallback)
         )
-    return entries
+    return sound + failed
 
 
 def _configured(entry: ShellEntry, given: bool | dict[str, JsonValue]) -> ShellEntry:

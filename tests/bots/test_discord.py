@@ -44,6 +44,15 @@ def test_a_mention_opens_a_thread_in_which_none_is_needed(bot, service):
     assert len(bot.tasks_in(thread)) == 2 and bot.tasks_in(chat) == service.texts_in(chat) == []
 
 
+def test_a_bare_mention_opens_no_thread(bot, service):
+    (person, _), chat = bot.person(), service.new_group()
+
+    asked = service.id_of(service.say(person, service.mention, chat))
+
+    service.wait_for(chat, "nothing in that for me to read")
+    assert asked not in service.channels
+
+
 def test_where_it_may_open_no_thread_the_bot_answers_in_the_channel(bot, service):
     (person, _), chat = bot.person(), service.new_group()
     service.without_threads.add(chat)

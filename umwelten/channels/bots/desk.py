@@ -136,11 +136,10 @@ class Desk:
                 return f"{status}\nThis chat is {caller.channel}, and you are {caller.user_id}, {role}."
             case "/reset" | "/start":  # no later message would reach that conversation, to deny its calls
                 await self._cancel(caller, lambda task: task.state == "input-required" and _is_of(caller, task))
-            case "/switch" | "/switch-claude" if caller.is_operator and self.after_switch:
-                reply = await self.bridge.command(caller, text)
-                await self.after_switch(caller)
-                return reply or ""
-        return await self.bridge.command(caller, text) or ""
+        reply = await self.bridge.command(caller, text)
+        if self.after_switch and caller.is_operator and word.lower().startswith("/switch"):
+            await self.after_switch(caller)
+        return reply or ""
 
     async def press(self, speaker: Speaker, data: str) -> str | None:
         """Gives why nothing was done, for the presser's eyes only."""

@@ -1,14 +1,12 @@
 // The chat. It loads the latest messages, and earlier ones as a person scrolls up to them.
 
 import { composer } from "../lib/composer.js";
-import { fill, h, listen, observe, place, sync } from "../lib/dom.js";
+import { fill, h, hasKeyboard, listen, observe, place, sync } from "../lib/dom.js";
 import { fetchingOwnFiles } from "../lib/files.js";
 import { keyedMessages, messageElement, textOf } from "../lib/message.js";
 import { acting, iconButton } from "../lib/widgets.js";
 
 const NEAR_PIXELS = 60;
-
-const hasKeyboard = () => matchMedia("(hover: hover)").matches;
 
 export default {
   name: "chat",

@@ -1,6 +1,6 @@
 // Arranges the region's elements by their data-component. It uses slots, since moving an element would reload its frames.
 
-import { h, listen, observe, place, sync } from "../lib/dom.js";
+import { h, hasKeyboard, listen, observe, place, sync } from "../lib/dom.js";
 import { nameOf } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { hashOf, route } from "../lib/place.js";
@@ -90,7 +90,7 @@ export default {
     function arrive() {
       showMenu(false);
       arrange();
-      const target = matchMedia("(hover: hover)").matches ? "textarea, h1" : "h1";
+      const target = hasKeyboard() ? "textarea, h1" : "h1";
       region.querySelector(":scope > [slot=main]")?.querySelector(target)?.focus();
     }
 

@@ -1,6 +1,6 @@
 // Where a message is written. While a turn runs, it steers that turn, queues behind it, or stops it.
 
-import { fill, h } from "./dom.js";
+import { fill, h, hasKeyboard } from "./dom.js";
 import { icon } from "./icons.js";
 import { keptInTab } from "./place.js";
 import { complain, iconButton } from "./widgets.js";
@@ -93,9 +93,8 @@ export function composer(api, conversation, userId) {
   }
 
   function onkeydown(event) {
-    const hasKeyboard = matchMedia("(hover: hover)").matches;
     if (event.isComposing || event.keyCode === 229) return;
-    if (event.key === "Enter" && !event.shiftKey && (hasKeyboard || event.ctrlKey || event.metaKey)) {
+    if (event.key === "Enter" && !event.shiftKey && (hasKeyboard() || event.ctrlKey || event.metaKey)) {
       event.preventDefault();
       submit(maySteer() && !event.altKey);
     } else if (event.key === "Escape" && !stop.hidden && !input.value) {

@@ -52,6 +52,8 @@ export function sync(container, items, keyOf, make) {
   );
 }
 
+export const hasKeyboard = () => matchMedia("(hover: hover)").matches;
+
 export function listen(ctx, target, type, listener) {
   return ctx.effect(() => {
     target.addEventListener(type, listener);
