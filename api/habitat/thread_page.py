@@ -132,7 +132,9 @@ def _cut(text: str) -> str:
 
 def _unfinished_text(tx: Connection, task_id: str) -> list[Json]:
     """What was being written when it was stopped. That is no message, but the person has read it."""
-    told = [each for each in event_log.after(tx, task_id, 0) if isinstance(each, TextEvent)]
-    text = "".join(each.text for each in told if (each.step, each.attempt) == (told[-1].step, told[-1].attempt))
+    text = ""
+    for event in event_log.after(tx, task_id, 0):
+        if isinstance(event, TextEvent):  # pieces may overlap, and each attempt begins at 0
+            text = text[: event.offset] + event.text
     is_kept = any(each.content.strip() == text.strip() for each in history.of_task(tx, task_id))
     return [{"kind": "text", "text": text}] if text.strip() and not is_kept else []

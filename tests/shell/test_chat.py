@@ -1,7 +1,9 @@
 """Talking to an agent in the Shell."""
 
 import base64
+import contextlib
 import re
+import sqlite3
 
 from playwright.sync_api import expect
 
@@ -61,6 +63,19 @@ def test_a_reload_in_the_middle_of_an_answer_picks_its_stream_up_and_keeps_the_d
     words = tab.answers.locator(".prose").inner_text().split()
     assert " ".join(words) == story(len(words)) and len(words) >= shown + 10
     assert len(shop.model.requests) == before + 1
+
+
+def test_a_stopped_answer_is_shown_once_though_some_of_its_text_was_stored_twice(tab, shop):
+    tab.say("STORY 5000 0.05")
+    expect(tab.answers).to_contain_text("w5 ")
+    tab.button("Stop").click()
+    expect(tab.answer()).to_contain_text("Stopped.")
+    # As when the step's commit and a batch of streamed text cross.
+    again = "INSERT INTO events (task_id, event) SELECT task_id, event FROM events WHERE event LIKE '%offset%'"
+    with contextlib.closing(sqlite3.connect(shop.work / ".umwelten/store/store.db")) as store, store:
+        store.execute(f"{again} ORDER BY id DESC LIMIT 1")
+    tab.page.reload()
+    assert tab.answer().locator(".prose").count() == 1
 
 
 def test_a_turn_ends_once_in_the_open_page_when_the_server_is_killed_and_started_again(machine, new_tab):

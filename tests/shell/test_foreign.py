@@ -29,6 +29,7 @@ def test_a_second_habitats_components_run_in_a_sandboxed_frame_with_its_token(ma
     chat.get_by_role("textbox").fill("SAY from afar")
     chat.get_by_role("textbox").press("Enter")
     expect(chat.locator(".assistant .prose")).to_have_text("from afar")
+    expect(chat.locator(".assistant .actions")).to_be_attached()
     assert [each["answer"] for each in peer.client("the-warehouse-key").get("/api/tasks").json()["tasks"]] == [
         "from afar"
     ]
