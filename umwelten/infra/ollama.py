@@ -107,6 +107,8 @@ def _pull(model: str) -> None:
         ):
             for update in map(json.loads, filter(None, reply.iter_lines())):
                 if update.get("status") == "success":
+                    size = sum(total for _, total in layers.values())
+                    progress.update(size, size)  # Ollama samples its progress, and may not report a layer's end
                     return
                 cause = update.get("error", cause)
                 if "total" in update:
