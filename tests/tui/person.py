@@ -55,6 +55,8 @@ class Person:
 
         async def look():
             await asyncio.sleep(0.02)
+            if self.app._batch_count:  # a terminal is sent nothing of a half-made change
+                return None
             screen = self.screen
             return all(each in screen for each in texts) and not any(each in screen for each in without) and screen
 

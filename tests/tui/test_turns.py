@@ -47,7 +47,7 @@ async def test_what_is_being_read_stays_in_place_while_the_answer_grows_and_can_
         person.press("pageup")
         before = re.findall(r"Stop \d+", await person.sees("Stop 10.", without=["Stop 19."]))
         model.go_on()
-        assert re.findall(r"Stop \d+", await person.sees_the_end()) == before
+        assert re.findall(r"Stop \d+", await person.sees_the_end("Stop 10.")) == before
 
         await person.select("Stop 10")
         person.press("ctrl+c")
