@@ -78,6 +78,13 @@ class PushInput:
 
 
 @dataclass(frozen=True)
+class StewardInput:
+    store: str
+    job_id: str
+    step: str = ""
+
+
+@dataclass(frozen=True)
 class TurnResult:
     state: str
     steps: int

@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from umwelten.api.gaia.gaia import Gaia
     from umwelten.core.attachments import attachment
     from umwelten.core.blocking import run_sync
     from umwelten.core.budget import Budget
@@ -97,6 +98,7 @@ __all__ = [
     "DialogueEntry",
     "DialogueResult",
     "Event",
+    "Gaia",
     "Habitat",
     "HabitatAgent",
     "InputError",
@@ -177,6 +179,7 @@ _MODULES = (
     "habitat.tools.web",
     "habitat.agents.habitat_agent",
     "habitat.bridge",
+    "api.gaia.gaia",
 )
 
 if not TYPE_CHECKING:

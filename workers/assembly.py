@@ -16,6 +16,7 @@ from umwelten.activities.firing import FiringActivities
 from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
 from umwelten.activities.push import PushActivities
 from umwelten.activities.reply import ReplyActivities
+from umwelten.activities.steward import StewardActivities
 from umwelten.activities.turn import TurnActivities
 from umwelten.core.host import Host
 from umwelten.infra.errors import one_line
@@ -23,6 +24,7 @@ from umwelten.workflows.dialogue import Dialogue
 from umwelten.workflows.firing import Firing
 from umwelten.workflows.push import Push
 from umwelten.workflows.reply import Reply
+from umwelten.workflows.stewarding import Announcing, Lifecycle
 from umwelten.workflows.turn import Turn
 
 log = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 ABANDONED_SECONDS = 600
 
-WORKFLOWS = [Turn, Dialogue, Firing, Push, Reply]
+WORKFLOWS = [Turn, Dialogue, Firing, Push, Reply, Lifecycle, Announcing]
 
 
 def workflow_runner(*, reloading: bool = False) -> SandboxedWorkflowRunner:
@@ -63,6 +65,7 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
             FiringActivities(hosts).fire,
             PushActivities(hosts).push,
             ReplyActivities(hosts).reply,
+            StewardActivities(hosts).take_step,
         ],
         workflow_runner=workflow_runner(),
         interceptors=[FailureFilter()],

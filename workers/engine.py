@@ -65,6 +65,9 @@ class TemporalEngine:
     async def cancel(self, host: Host, job_id: str) -> None:
         await self._background.run(self._cancel(host, job_id))
 
+    async def signal(self, host: Host, job_id: str) -> None:
+        await self._background.run(self._signal(host, job_id))
+
     async def reconcile(self, host: Host) -> None:
         await self._background.run(self._reconcile(host))
 
@@ -98,6 +101,11 @@ class TemporalEngine:
         with contextlib.suppress(RPCError):
             client = self._client or await self._connect()
             await client.get_workflow_handle(job.workflow_id).cancel(rpc_timeout=RPC_TIMEOUT)
+
+    async def _signal(self, host: Host, job_id: str) -> None:
+        if self._client and (minding := self._minding.get(host.store.identity)):
+            with contextlib.suppress(RPCError):
+                await minding[0].tell(self._client, job_id)
 
     async def _reconcile(self, host: Host) -> None:
         with contextlib.suppress(RPCError):  # the next pass tries again

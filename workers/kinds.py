@@ -5,7 +5,8 @@ from typing import Literal, Protocol
 
 from sqlalchemy import Connection
 
-from umwelten.activities.contracts import DialogueInput, PushInput, TurnInput
+from umwelten.activities.contracts import DialogueInput, PushInput, StewardInput, TurnInput
+from umwelten.core import steward
 from umwelten.core.host import Host
 from umwelten.core.store import dialogues, history, replies, tasks, turns, webhooks
 from umwelten.core.store.rows import DIALOGUES, JOBS, REPLIES, TASKS, WEBHOOKS
@@ -152,11 +153,38 @@ class _Replies(_Pushes):
         return f"The reply of Task {reply.task_id} to {reply.channel}"
 
 
+class _Stewarded:
+    def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, StewardInput]:
+        return Envelope(task_id=job_id, session_id=job_id, context_id=job_id, channel="gaia"), StewardInput(
+            store, job_id
+        )
+
+    def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
+        return Standing(True, host.steward is not None, is_parked=True)
+
+    def title(self, tx: Connection, job_id: str) -> str:
+        return f"The job {job_id}"
+
+    def request_cancel(self, tx: Connection, job_id: str) -> None:
+        """One that is ended in the Temporal UI is started again, since its container would have no keeper."""
+
+    def note_restart(self, tx: Connection, job_id: str) -> None:
+        """It is restarted whenever Gaia is."""
+
+    async def lacks(self, host: Host, job_id: str) -> str | None:
+        return None
+
+    async def take_over(self, host: Host, job_id: str) -> None:
+        """Its next step compares the store with the world."""
+
+
 KINDS: dict[str, Kind] = {
     tasks.WORKFLOW: _Turns(),
     dialogues.WORKFLOW: _Dialogues(),
     webhooks.WORKFLOW: _Pushes(),
     replies.WORKFLOW: _Replies(),
+    steward.LIFECYCLE: _Stewarded(),
+    steward.ANNOUNCING: _Stewarded(),
 }
-PRIVATE = (replies.WORKFLOW,)
-"""These run on their owner's private queue, since another worker may lack the bot's token or library."""
+PRIVATE = (replies.WORKFLOW, steward.LIFECYCLE, steward.ANNOUNCING)
+"""These run on their owner's private queue, since another worker may lack the bot's token, or be no Gaia."""

@@ -83,6 +83,12 @@ class Reconciler:
                         raise
                 await asyncio.sleep(PAUSE_SECONDS if job.owner == self.host.lease.token else 0)
 
+    async def tell(self, client: Client, job_id: str) -> None:
+        job = await self.host.database.read(JOBS.get, job_id)
+        if job.is_open and job.owner == self.host.lease.token and job.nudges > self._nudges.get(job_id, 0):
+            await client.get_workflow_handle(job.workflow_id).signal(LOOK, rpc_timeout=RPC_TIMEOUT)
+            self._nudges[job_id] = max(job.nudges, self._nudges.get(job_id, 0))
+
     async def end_leftovers(self, client: Client) -> None:
         """End workflows whose worker died between closing the job and telling Temporal."""
         query = f"{SEARCH_ATTRIBUTES['store']} = '{self.host.store.identity}' AND ExecutionStatus = 'Running'"

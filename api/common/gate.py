@@ -30,6 +30,9 @@ class Policy(Protocol):
     async def admit(self, request: Request) -> User | None:
         """None on a public route. Raises the Refusal of a caller who is not known."""
 
+    def leave(self, request: Request) -> None:
+        """The request is over, however it ended."""
+
     def is_for_any_page(self, request: Request) -> bool:
         """Whether it asks for a published file, which a sandboxed page may need too."""
 
@@ -52,7 +55,13 @@ class Gate:
             return await self._app(scope, receive, send)
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
-        request, began, added = Request(scope), time.monotonic(), {"x-content-type-options": "nosniff"}
+        try:
+            return await self._serve(Request(scope), receive, send)
+        finally:
+            self._policy.leave(Request(scope))
+
+    async def _serve(self, request: Request, receive: Receive, send: Send) -> None:
+        scope, began, added = request.scope, time.monotonic(), {"x-content-type-options": "nosniff"}
 
         async def sending(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -118,6 +127,6 @@ def bearer_of(headers: Headers) -> str | None:
 
 
 def _preflight(headers: Headers) -> Response:
-    allowed = {"methods": "GET, POST, DELETE", "headers": headers.get("access-control-request-headers", "")}
+    allowed = {"methods": "GET, POST, PUT, DELETE", "headers": headers.get("access-control-request-headers", "")}
     named = {f"access-control-allow-{name}": value for name, value in allowed.items()}
     return Response(status_code=204, headers=named | {"access-control-max-age": "600"})

@@ -14,7 +14,7 @@ from umwelten.core.task import checked_id
 from umwelten.infra import masking
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.processes import login_name
-from umwelten.infra.tokens import Issuer, Jwks, Keys, OwnKey, PublicKey
+from umwelten.infra.tokens import PEER, Issuer, Jwks, Keys, OwnKey, PublicKey
 
 KEY_HOLDER = "bearer-user"
 # Tasks are made under these names by others than a token's subject.
@@ -32,6 +32,8 @@ class User:
     issuer: str | None = None
     """The URL of the outside service that signed `token`."""
     token: str | None = field(default=None, repr=False)
+    is_passed_on: bool = False
+    """Gaia has signed for them."""
 
     @property
     def viewer(self) -> Viewer:
@@ -39,7 +41,7 @@ class User:
 
 
 def checked_user_id(given: object) -> str:
-    if (user_id := checked_id("A user id", given)) in RESERVED:
+    if (user_id := checked_id("A user id", given)) in RESERVED or user_id.startswith(PEER):
         raise InputError(f"The user id {user_id} is reserved")
     return user_id
 
@@ -58,6 +60,10 @@ class Doorkeeper:
         self._outside = _outside_issuer(
             prefix, *map(setting, ("AUTH_AUDIENCE", "AUTH_JWKS_URL", "AUTH_PUBLIC_KEY", "AUTH_ISSUER"))
         )
+        self.gaia: Issuer | None = None
+        """It passes on callers whom it has checked, under whatever id they have there."""
+        if pem := setting("GAIA_PUBLIC_KEY"):
+            self.gaia = Issuer(PublicKey(pem, f"{prefix}_GAIA_PUBLIC_KEY"), setting("GAIA_AUDIENCE") or "", OwnKey.NAME)
         issuer, jwks = setting("AUTH_ISSUER") or "", urlsplit(setting("AUTH_JWKS_URL") or "")
         self.authorization_server = (
             issuer if _WEB.fullmatch(issuer) else jwks.netloc and f"{jwks.scheme}://{jwks.netloc}"
@@ -68,7 +74,7 @@ class Doorkeeper:
     def mode(self) -> str:
         # Losing the key's file must not open a running server to all.
         self._has_own_key = self._has_own_key or self._own_key.path.exists()
-        ways = {"jwt": self._outside or self._has_own_key, "bearer": self._keys}
+        ways = {"jwt": self._outside or self.gaia or self._has_own_key, "bearer": self._keys}
         return "+".join(name for name, is_on in ways.items() if is_on) or "open"
 
     async def identify(self, token: str | None) -> User | None:
@@ -78,14 +84,16 @@ class Doorkeeper:
             return None
         if any(hmac.compare_digest(key.encode(), token.encode()) for key in self._keys):
             return User(KEY_HOLDER, is_operator=True)
+        if self.gaia and (claims := await self.gaia.claims_of(token)):
+            return user_from(claims, None, is_passed_on=True)
         if claims := await self._own.claims_of(token):
-            return _user(claims, None)
+            return user_from(claims, None)
         claims = await self._outside.claims_of(token) if self._outside else None
-        return _user(claims, token) if claims else None
+        return user_from(claims, token) if claims else None
 
     async def fault_of(self, token: str) -> str:
         """Why `identify` refuses it."""
-        for issuer in filter(None, (self._own, self._outside)):
+        for issuer in filter(None, (self.gaia, self._own, self._outside)):
             if found := await issuer.judge(token):
                 return found if isinstance(found, str) else "The token's subject cannot be a user id"
         return "It is neither a key of this server nor signed by an issuer that it knows"
@@ -111,14 +119,15 @@ def _outside_issuer(
     return Issuer(keys, audience, name)
 
 
-def _user(claims: Mapping[str, Any], outside_token: str | None) -> User | None:
+def user_from(claims: Mapping[str, Any], outside_token: str | None, *, is_passed_on: bool = False) -> User | None:
     def text(name: str) -> str | None:
         return value if isinstance(value := claims.get(name), str) and value.isprintable() else None
 
     try:
-        user_id = checked_user_id(claims["sub"])
+        user_id = checked_id("A user id", claims["sub"]) if is_passed_on else checked_user_id(claims["sub"])
     except InputError:
         return None
     issuer = text("iss") if outside_token and _WEB.fullmatch(text("iss") or "") else None
     expiry = float(min(int(claims["exp"]), 10**10))
-    return User(user_id, claims.get("operator") is True, text("name"), text("email"), expiry, issuer, outside_token)
+    is_operator = claims.get("operator") is True
+    return User(user_id, is_operator, text("name"), text("email"), expiry, issuer, outside_token, is_passed_on)

@@ -3,7 +3,7 @@
 import fnmatch
 import ipaddress
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -28,6 +28,7 @@ class Places:
         hosts = [re.sub(r"^https?://|:\d+$", "", each) for each in listed("ALLOWED_HOSTS")]
         self._hosts = ["localhost", "*.localhost", urlsplit(self._base).hostname or "localhost", *hosts]
         self._origins = listed("ALLOWED_ORIGINS")
+        self.is_also_ours: Callable[[str], bool] = lambda _: False
 
     def public_origin(self, headers: Headers) -> str:
         """Where the caller reaches this server. A name that is not ours may be a hostile page's, made to point here."""
@@ -42,7 +43,9 @@ class Places:
         )
         if not _HOST.fullmatch(forwarded) or forwarded == urlsplit(self._base).netloc.lower():
             forwarded = ""
-        return (not forwarded and self._base) or f"{'https' if scheme == 'https' else 'http'}://{forwarded or host[0]}"
+        prefix = headers.get("x-forwarded-prefix", "").rstrip("/")
+        place = f"{forwarded}{prefix}" if forwarded and re.fullmatch(r"(/[\w.~%-]+)*", prefix, re.ASCII) else forwarded
+        return (not forwarded and self._base) or f"{'https' if scheme == 'https' else 'http'}://{place or host[0]}"
 
     def foreign_origin(self, headers: Headers, public_origin: str, *, is_open: bool) -> str | None:
         """The other site whose page makes this request, if it is allowed to."""
@@ -67,4 +70,4 @@ class Places:
         try:
             return bool(ipaddress.ip_address(name))
         except ValueError:
-            return any(fnmatch.fnmatchcase(name, pattern) for pattern in self._hosts)
+            return any(fnmatch.fnmatchcase(name, pattern) for pattern in self._hosts) or self.is_also_ours(name)

@@ -136,7 +136,7 @@ def agent_card(request: Request, door: TheDoor) -> dict[str, Any]:
         "defaultOutputModes": ["text/plain", UI_MODE],
         "skills": skills,
         "provider": {"organization": door.habitat.name, "url": origin},
-        **_security(door.keeper.mode),
+        **security_of(door.keeper.mode),
         **({"credentialMode": config.credential_mode} if config.credential_mode else {}),
         **({"requiredCredentials": required_credentials(door)} if config.required_secrets else {}),
     }
@@ -150,7 +150,7 @@ def required_credentials(door: Door) -> list[dict[str, Any]]:
     ]
 
 
-def _security(mode: str) -> dict[str, Any]:
+def security_of(mode: str) -> dict[str, Any]:
     if mode == "open":
         return {}
     scheme = {"scheme": "bearer"} | ({"bearerFormat": "JWT"} if "jwt" in mode else {})

@@ -5,10 +5,10 @@ import contextlib
 import logging
 import socket
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Literal
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from starlette.types import ASGIApp
 
 from umwelten.api.common import VERSION
@@ -30,6 +30,7 @@ from umwelten.api.habitat import (
     panels,
     sessions,
     shell,
+    sleep,
     summaries,
     tasks,
     threads,
@@ -37,7 +38,9 @@ from umwelten.api.habitat import (
 from umwelten.api.habitat.door import Door
 from umwelten.api.habitat.policy import HabitatPolicy, is_public
 from umwelten.core.store import records
+from umwelten.habitat.a2a_view import note_provenance
 from umwelten.habitat.habitat import Habitat
+from umwelten.habitat.provision import provenance_of
 from umwelten.habitat.task_files import webhooks_still_owed
 from umwelten.habitat.webhooks import register_webhook
 from umwelten.infra.errors import ConfigError, InputError
@@ -48,14 +51,22 @@ log = logging.getLogger(__name__)
 Surface = Literal["all", "mcp", "probes"]
 
 _FOR_MCP = (health, mcp_route, oauth, tasks, files, connect)
+_FOR_THE_SHELL = (shell, threads, panels)
 _MODULES = {
     "probes": (health,),
     "mcp": _FOR_MCP,
-    "all": (*_FOR_MCP, a2a_route, chat, openai_routes, sessions, summaries, changes, hosted, shell, threads, panels),
+    "all": (*_FOR_MCP, a2a_route, chat, openai_routes, sessions, summaries, sleep, changes, hosted, *_FOR_THE_SHELL),
 }
 
 
 def build_app(door: Door, surface: Surface = "all") -> ASGIApp:
+    app = habitat_routes(door, surface)
+    return Gate(app, app.state.places, HabitatPolicy(door, app.state.metrics))
+
+
+def habitat_routes(door: Door, surface: Surface, first: Sequence[APIRouter] = ()) -> FastAPI:
+    """Without the Gate, which has to be put in front."""
+
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with app.state.mcp.run():
@@ -71,15 +82,15 @@ def build_app(door: Door, surface: Surface = "all") -> ASGIApp:
     )
     app.state.door, app.state.metrics = door, health.Metrics(door)
     app.state.mcp, app.state.sign_ins = mcp_route.mcp_manager(door), deque()
-    for module in _MODULES[surface]:
-        app.include_router(module.router)
+    for router in (*first, *(module.router for module in _MODULES[surface])):
+        app.include_router(router)
     if surface == "all":
         app.get("/", include_in_schema=False)(summaries.front)
     explain_errors(app)
     _describe_authentication(app)
-    places = app.state.places = Places(door.directory.environ(), door.directory.env_prefix)
+    app.state.places = Places(door.directory.environ(), door.directory.env_prefix)
     app.state.has_shell, app.state.watch_noted_at = surface == "all", 0.0
-    return Gate(app, places, HabitatPolicy(door, app.state.metrics))
+    return app
 
 
 async def serve(
@@ -87,12 +98,15 @@ async def serve(
 ) -> None:
     """Until `stopping` is set and the drain is over."""
     door = Door(habitat)
+    door.stopping = stopping
     if door.keeper.mode == "open" and not is_local(listener):
         raise ConfigError(
             f"{url_of(listener)} can be reached from other machines, so it needs authentication; "
             f"run `umwelten token NAME`, or set {door.directory.env_prefix}_API_KEY"
         )
     gate = build_app(door, surface)
+    if provenance := await in_thread(lambda: provenance_of(door.directory)):
+        await door.database.write(note_provenance, provenance)
     await habitat.serve()
 
     async def work() -> None:
@@ -100,8 +114,14 @@ async def serve(
         if surface == "all":
             say(f"Open {url_of(listener)}/shell/ in a browser.")
         await _fire_owed_webhooks(door)
+        if door.is_in_a_fleet:
+            await door.host.fire_owed()
         await stopping.wait()
-        say("Stopping. Open requests get the grace period; another Ctrl-C leaves at once.")
+        say(
+            "Going to sleep."
+            if door.is_asleep
+            else "Stopping. Open requests get the grace period; another Ctrl-C leaves at once."
+        )
         await door.drain()
 
     await run_app(gate, listener, work)

@@ -21,7 +21,7 @@ router = APIRouter(prefix="/api", tags=["Habitat"])
 
 GAP_SECONDS = 90 * 24 * 3600
 LISTED_GAPS = 1000
-_GAP = "capability-gap"
+GAP = "capability-gap"
 
 
 class Secret(BaseModel):
@@ -80,7 +80,7 @@ def set_model(body: Inference, visit: Visit) -> dict[str, Any]:
 @router.get("/capability-gaps")
 async def gaps(visit: Visit) -> dict[str, Any]:
     """The caller's, or for an operator everybody's. The newest first."""
-    found, user = await visit.door.database.read(records.all_of, _GAP, LISTED_GAPS), visit.user
+    found, user = await visit.door.database.read(records.all_of, GAP, LISTED_GAPS), visit.user
     return {
         "gaps": [each for each in found if user.is_operator or (each["userId"] == user.id and not each["operator"])]
     }
@@ -90,5 +90,5 @@ async def gaps(visit: Visit) -> dict[str, Any]:
 async def report_gap(body: Gap, visit: Visit) -> dict[str, Any]:
     gap = masked(body.model_dump()) | {"id": str(uuid.uuid4()), "reportedAt": timestamp(None)}
     gap |= {"userId": visit.user.id, "operator": visit.user.is_operator}
-    await visit.door.database.write(records.put, _GAP, gap["id"], gap, GAP_SECONDS)
+    await visit.door.database.write(records.put, GAP, gap["id"], gap, GAP_SECONDS)
     return gap

@@ -31,9 +31,12 @@ from umwelten.infra.errors import ConfigError, ServiceError
 from umwelten.infra.settings import settings
 from umwelten.infra.threads import in_thread
 from umwelten.infra.tokens import OwnKey
+from umwelten.shell.manifest import ShellEntry
 
 CANCEL_SECONDS = 10
 RETRY_SOON = {"retry-after": "2"}
+ASLEEP = "x-umwelten-asleep"
+"""The header of a refusal after which the request can be sent again whatever it is."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,23 @@ class Door:
         self.started_at = time.time()
         self.last_request_at: float | None = None
         self.is_draining = False
+        self.is_in_a_fleet = bool(self.directory.environ().get(f"{self.directory.env_prefix}_GAIA_PUBLIC_KEY"))
+        self.is_asleep = False
+        """It has told Gaia that it stops, so nothing more may change."""
+        self.stopping = asyncio.Event()
+        self.changing: set[object] = set()
+        """One for each request in hand that is no GET."""
         self.waiting: set[asyncio.Task[Any]] = set()
         """One for each request that follows a Task."""
+        self.more_panels: Sequence[ShellEntry] = ()
+        """For operators."""
         self._is_closed = False
         self._turnstile = Turnstile()
         self._entering: Counter[str] = Counter()
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self.changing or self._entering)
 
     async def send(self, user: User, letter: Letter) -> str | TaskHandle:
         """The reply to a slash command, or else the message's Task."""
@@ -95,7 +110,7 @@ class Door:
                     await withdraw_webhook(self.host, hook)
 
     def task_id(self, user: User, message_id: str) -> str:
-        return task_id_for(self.habitat.name, user.id, message_id)
+        return task_id_for(self.habitat._identity, user.id, message_id)
 
     async def session(self, user: User, context_id: str) -> str:
         return await in_thread(lambda: self.bridge._session_of(caller_for(user, "web", context_id)))

@@ -1,6 +1,7 @@
 """Foreign components: finding the page of another Habitat's Component, and refusing one that is not that Habitat's."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Self
 
 from mcp import types
@@ -44,9 +45,11 @@ def origin_of(url: str) -> str | None:
     return None
 
 
-async def projection_of(door: Door, foreign: Foreign, own_origin: str) -> dict[str, str | None]:
+async def projection_of(
+    door: Door, foreign: Foreign, own_origin: str, told: Mapping[str, str] | None = None
+) -> dict[str, str | None]:
     """The URL to frame, and the token for it. The page checks again, as a browser may be sent elsewhere than we are."""
-    headers = {"authorization": f"Bearer {foreign.token}"} if foreign.token else {}
+    headers = {**(told or {})} | ({"authorization": f"Bearer {foreign.token}"} if foreign.token else {})
     server = McpServer(url=foreign.mcp, headers=headers, connectSeconds=SECONDS).expanded(door.directory.secret)
     url, peer = await _published_url(door, server, foreign.resource), origin_of(foreign.origin or foreign.mcp)
     for _ in range(MAX_REDIRECTS):

@@ -11,7 +11,7 @@ from umwelten.api.common.gate import bearer_of
 from umwelten.api.common.identity import User
 from umwelten.api.common.pages import page
 from umwelten.api.common.refusals import Refusal
-from umwelten.api.habitat.door import Door
+from umwelten.api.habitat.door import ASLEEP, RETRY_SOON, Door
 from umwelten.api.habitat.grants import RESOURCE, TOKEN_PREFIX, Grants
 from umwelten.api.habitat.health import Metrics
 
@@ -22,7 +22,7 @@ _PUBLIC = re.compile(
 _HOSTED_FILE = re.compile(r"/agents/[^/]+(/(?!mcp/?$).*)?")
 # The Shell's own code, which an MCP Apps host runs in a sandbox of its own.
 _SHELL_CODE = re.compile(r"/shell/((components|lib|styles|substrate|vendor)/[\w-]+|[\w-]+)\.(js|css)")
-_PROBES = ("/health", "/ready", "/metrics", "/api/activity")
+_PROBES = ("/health", "/ready", "/metrics", "/api/activity", "/api/sleep")
 
 
 def is_public(method: str, path: str) -> bool:
@@ -68,8 +68,16 @@ class HabitatPolicy:
             challenge = ", ".join(f'{name}="{value}"' for name, value in told.items())
             raise Refusal(401, "Unauthorized", {"www-authenticate": f"Bearer {challenge}".strip()})
         if path not in _PROBES:
+            if door.is_asleep:
+                raise Refusal(503, "This habitat is going to sleep; send the request again", RETRY_SOON | {ASLEEP: "1"})
             door.last_request_at = time.time()
+            door.changing.update([] if request.method == "GET" else [id(request.scope)])
         return user
+
+    def leave(self, request: Request) -> None:
+        if id(request.scope) in self._door.changing:
+            self._door.changing.discard(id(request.scope))
+            self._door.last_request_at = time.time()
 
     def is_for_any_page(self, request: Request) -> bool:
         path = request.scope["path"]

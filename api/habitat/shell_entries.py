@@ -70,6 +70,7 @@ def entries_for(door: Door, user: User | None, settings: ShellSettings) -> list[
     if user is None:
         return list(BUILT_IN)
     entries = [each for each in BUILT_IN if user.is_operator or each.id not in FOR_OPERATORS]
+    entries += door.more_panels if user.is_operator else ()
     for name, each in settings.foreign.items() if user.is_operator else ():
         config: JsonValue = {"name": name, "title": each.title or name}
         entries.append(

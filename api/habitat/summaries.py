@@ -13,20 +13,15 @@ from umwelten.api.habitat.a2a_route import required_credentials
 from umwelten.api.habitat.door import Door, TheDoor, Visit
 from umwelten.api.habitat.health import model_name
 from umwelten.api.habitat.hosted import hosted_agent
-from umwelten.core.store import usage, visibility
-from umwelten.core.task import OPEN_STATES
+from umwelten.core.store import usage
 from umwelten.habitat.agents.roster import secrets_of
 from umwelten.habitat.config import AgentEntry
 from umwelten.habitat.connectors import connector_names
 from umwelten.habitat.tools.agent_management import summary_of
-from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.masking import masked
 
 router = APIRouter(prefix="/api", tags=["Habitat"])
 Json = dict[str, Any]
-
-ACTIVE = ("submitted", "working")
-LISTED_IDS = 1000
 
 
 @router.get("/status")
@@ -130,25 +125,6 @@ def spend(visit: Visit, days: Annotated[int, Query(ge=1, le=3660)] = 30) -> Json
         for heading, totals in parts.items()
     }
     return {"days": days, "today": time.strftime("%Y-%m-%d"), **_total(whole), **split}
-
-
-@router.get("/activity")
-def activity(visit: Visit) -> Json:
-    """Whether the Habitat is busy. Asking this is no activity, and nor are the probes."""
-    door, viewer = visit.door, visit.user.viewer
-    with door.database.transaction("read") as tx:
-        counts = visibility.count_by_state(tx, viewer)
-        running, _ = visibility.find_tasks(tx, viewer, visibility.TaskQuery(states=ACTIVE), LISTED_IDS)
-    tasks = {
-        "total": sum(counts.values()),
-        "active": sum(counts.get(each, 0) for each in ACTIVE),
-        "interrupted": counts.get("input-required", 0),
-        "terminal": sum(count for state, count in counts.items() if state not in OPEN_STATES),
-        "activeTaskIds": [row.id for row in running],
-        "byState": counts,
-    }
-    last = door.last_request_at and timestamp(door.last_request_at)
-    return {"startedAt": timestamp(door.started_at), "lastRequestAt": last, "tasks": tasks}
 
 
 def _agent(door: Door, agent_id: str) -> AgentEntry:

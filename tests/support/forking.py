@@ -4,6 +4,7 @@ A fork is a process of its own: it imports all of Umwelten itself, takes signals
 Run as a script, this file is the process that is forked.
 """
 
+import ctypes
 import functools
 import importlib
 import json
@@ -37,9 +38,10 @@ class Fork:
 
     def __init__(self, command, folder, env, cwd):
         self.args, self._status = command, folder / "status"
+        network = f"/proc/{os.getpid()}/task/{threading.get_native_id()}/ns/net"
         with _asking:
             line, _, _ = _origin()
-            print(json.dumps([command, str(folder), env, str(cwd)]), file=line, flush=True)
+            print(json.dumps([command, str(folder), env, str(cwd), network]), file=line, flush=True)
             self.pid = int(line.readline())
 
     def poll(self):
@@ -70,6 +72,17 @@ class Fork:
         self.send_signal(signal.SIGKILL)
 
 
+def prepare():
+    """Start the process that is forked now, in this thread's namespace."""
+    _origin()
+
+
+def enter_namespace(file):
+    """For this thread, and whatever it starts."""
+    if ctypes.CDLL(None, use_errno=True).setns(file.fileno(), 0):
+        raise OSError(ctypes.get_errno(), "setns")
+
+
 def _read_at_start(env):
     return {name: value for name, value in env.items() if name.startswith(READ_AT_START)}
 
@@ -92,7 +105,10 @@ def _fork_when_asked(line):
         if os.fork():
             continue
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        command, folder, env, cwd = json.loads(request)
+        command, folder, env, cwd, network = json.loads(request)
+        if Path(network).readlink() != Path("/proc/self/ns/net").readlink():
+            with Path(network).open() as theirs:
+                enter_namespace(theirs)
         if not (pid := os.fork()):
             return command, Path(folder), env, cwd
         print(pid, file=line, flush=True)

@@ -61,10 +61,10 @@ class Machine(contextlib.ExitStack):
         self._processes = []
         self.callback(self._clean_up)
 
-    def model(self, script):
+    def model(self, script, host="127.0.0.1"):
         """Serve a scripted model, and make it the one that commands use."""
         model = ScriptedModel(script)
-        url = self.enter_context(model.serve())
+        url = self.enter_context(model.serve(host=host))
         self.env |= {"VLLM_BASE_URL": url, "HABITAT_PROVIDER": "vllm", "HABITAT_MODEL": "model"}
         return model
 

@@ -16,6 +16,7 @@ from umwelten.habitat.work_directory import WorkDirectory
 SUBCOMMANDS = {
     "serve": ("habitat_serve", "Serve it over A2A, MCP, chat and the OpenAI API."),
     "web": ("habitat_serve", "Serve it on port 7421, for the Shell in a browser."),
+    "gaia": ("habitat_gaia", "Run Gaia, which keeps a fleet of Habitats in Docker."),
     "tui": ("habitat_tui", "Talk to it in a full-screen terminal."),
     "telegram": ("habitat_bots", "Answer as a Telegram bot."),
     "discord": ("habitat_bots", "Answer as a Discord bot."),

@@ -22,6 +22,7 @@ secrets = common.command_group("List, set and remove the secrets in a Habitat's 
 commands.add_typer(secrets, name="secrets")
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
+Value = Annotated[str | None, typer.Argument(metavar="[VALUE]", help="Leave it out to type or pipe it.")]
 Agent = Annotated[str | None, typer.Option("--agent", "-a", metavar="ID", help="Use this sub-agent's own vault.")]
 
 
@@ -51,7 +52,7 @@ def list_secrets(
 @secrets.command("set")
 def set_secret(
     name: Name,
-    value: Annotated[str | None, typer.Argument(metavar="[VALUE]", help="Leave it out to type or pipe it.")] = None,
+    value: Value = None,
     from_op: Annotated[str | None, typer.Option(metavar="op://…", help="Read it with 1Password's op.")] = None,
     work_dir: common.WorkDir = None,
     agent: Agent = None,
@@ -62,7 +63,7 @@ def set_secret(
         raise InputError("Give either a value or --from-op")
     vault = _vault(work_dir, env_prefix, agent)
     vault.read()  # a broken file is reported before anything is typed
-    vault.set(name, _from_1password(from_op) if from_op else _asked_for(name) if value is None else value)
+    vault.set(name, _from_1password(from_op) if from_op else asked_for(name) if value is None else value)
     common.report(f"{name} is stored in {vault.path}.")
 
 
@@ -82,7 +83,7 @@ def _vault(work_dir: Path | None, env_prefix: str, agent: str | None) -> Vault:
     return vault_of(directory, find_agent(directory.config(), agent)) if agent else directory.vault
 
 
-def _asked_for(name: str) -> str:
+def asked_for(name: str) -> str:
     if sys.stdin.isatty():
         return getpass.getpass(f"{name}: ").strip()
     return decode_text(sys.stdin.buffer.read(MAX_SECRET_CHARS * 4 + 8)).strip()

@@ -8,6 +8,8 @@ from umwelten.api.common.running import bind
 from umwelten.api.habitat import app
 from umwelten.cli import common
 from umwelten.cli.habitat import SkipOnboard, open_habitat
+from umwelten.habitat.provision import provision
+from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.processes import stop_signal
 from umwelten.infra.threads import run_on_our_loop
 
@@ -29,6 +31,9 @@ def serve(
     model: common.ModelName = None,
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave all turns to `umwelten worker`.")] = False,
     mcp_only: Annotated[bool, typer.Option("--mcp-only", help="Serve no A2A and no chat.")] = False,
+    provisions: Annotated[
+        bool, typer.Option("--provision", help="First clone the repositories of config.json, and install for them.")
+    ] = False,
     sessions_dir: common.SessionsDir = None,
     env_prefix: common.EnvPrefix = "HABITAT",
     skip_onboard: SkipOnboard = False,
@@ -38,6 +43,11 @@ def serve(
 
     Any address but loopback needs authentication: see `umwelten token`. SIGTERM lets open requests finish first.
     """
+
+    if provisions:
+        directory = WorkDirectory.locate(work_dir, sessions_dir, env_prefix, common.DEFAULT_WORK_DIR)
+        directory.prepare(onboard=not skip_onboard)
+        provision(directory, common.report)
 
     async def work() -> None:
         habitat = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)

@@ -11,6 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 # A command's module, and its line in `umwelten --help`.
 COMMANDS = {
     "habitat": ("habitat", "Talk to the agent in a folder: one turn, or a REPL."),
+    "gaia": ("gaia", "Create, ask, start and stop the habitats of a fleet."),
     "run": ("run", "Ask a model one thing, perhaps about what is piped in."),
     "chat": ("run", "Talk to a model in a REPL, without a Habitat."),
     "converse": ("converse", "Have agents or personas hold a Dialogue."),

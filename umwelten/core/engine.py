@@ -26,6 +26,9 @@ class Engine(Protocol):
     async def cancel(self, host: "Host", job_id: str) -> None:
         """Tell a workflow of its cancel flag. If this is lost, the reconciler tells it."""
 
+    async def signal(self, host: "Host", job_id: str) -> None:
+        """Tell a workflow at once that its job has been nudged. If this is lost, the reconciler tells it."""
+
     async def reconcile(self, host: "Host") -> None:
         """Adopt and restart the host's jobs now, and look after them from now on."""
 

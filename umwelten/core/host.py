@@ -20,6 +20,7 @@ from umwelten.core.models.resolve import Model, runner_for
 from umwelten.core.models.runner import ModelRunner
 from umwelten.core.output import Output
 from umwelten.core.spec import ModelSpec, TaskSpec
+from umwelten.core.steward import Steward
 from umwelten.core.store.history import HistoryCache
 from umwelten.core.store.opening import Store, open_postgresql, open_sqlite
 from umwelten.core.store.rows import TASKS
@@ -78,6 +79,8 @@ class Host:
         """Whether this process uses the shared queue, and stays long enough to see a whole Dialogue through."""
         self.runs_steps = True
         """False in a server that leaves them to workers."""
+        self.steward: Steward | None = None
+        """A Gaia's, while it runs in this process."""
         self.adopted: deque[str] = deque(maxlen=1000)
         """Tasks taken over from dead processes, for whoever wants to report on them."""
 

@@ -58,6 +58,7 @@ class Tool(Generic[P, R]):
     _secret_parameter: str | None = field(default=None, repr=False)
     """Its argument is masked from the moment that the model writes it."""
     _is_built_in: bool = field(default=False, repr=False)
+    _is_for_operators: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):

@@ -1,12 +1,13 @@
 """A Task as A2A shows it, in 1.0 JSON. The SDK turns that into 0.3."""
 
 import json
+import time
 from typing import Any
 
 from sqlalchemy import Connection
 
 from umwelten.core.artifact import Artifact
-from umwelten.core.store import reports
+from umwelten.core.store import records, reports
 from umwelten.core.store.rows import TASKS
 from umwelten.core.task import Approval, Task
 from umwelten.habitat.artifacts import url_of
@@ -16,6 +17,7 @@ from umwelten.protocols.a2a_names import long_state
 Json = dict[str, Any]
 ANSWER = "answer"
 UI_MODE = "text/html+mcp"
+_PROVENANCE, _KEPT_PROVENANCES = "provenance", 50
 
 
 def a2a_task(tx: Connection, task_id: str, origin: str) -> Json:
@@ -28,6 +30,8 @@ def a2a_task(tx: Connection, task_id: str, origin: str) -> Json:
         suffix = task.approvals[0].id if task.approvals else task.state
         status["message"] = {"messageId": f"{task.id}-{suffix}", "role": "ROLE_AGENT", **ids, **said}
         history.append(status["message"])
+        if task.answer is not None and (provenance := _provenance_at(tx, task.changed_at.timestamp())):
+            said["metadata"]["provenance"] = provenance
     made = [] if task.answer is None else [text_artifact(task.answer)]
     made += [a2a_artifact(each, origin) for each in task.artifacts]
     links = {"runId": task.run_id, "umwelten.sessionId": task.session_id, "umwelten.waitingFor": task.waiting_for}
@@ -80,6 +84,17 @@ def usage_of(task: Task) -> Json:
     counts = {"promptTokens": usage.prompt_tokens, "completionTokens": usage.completion_tokens}
     found = {"usage": counts | {"totalTokens": usage.total}, "provider": provider, "model": model}
     return found | ({"costMicros": task.cost.total_micros} if task.cost else {})
+
+
+def note_provenance(tx: Connection, provenance: Json) -> None:
+    """The commits of the Habitat's repositories, from now on."""
+    known = records.get(tx, _PROVENANCE, "") or []
+    if not known or known[-1][1] != provenance:
+        records.put(tx, _PROVENANCE, "", [*known, [time.time(), provenance]][-_KEPT_PROVENANCES:])
+
+
+def _provenance_at(tx: Connection, moment: float) -> Json | None:
+    return next((each for since, each in reversed(records.get(tx, _PROVENANCE, "") or []) if since <= moment), None)
 
 
 def _status_message(task: Task, origin: str) -> Json | None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from umwelten.core.skills.skill import Skill
 from umwelten.core.tools import AnyTool
 from umwelten.habitat.config import HabitatConfig
-from umwelten.habitat.entries import FOLDER, MCP, Entries, installed
+from umwelten.habitat.entries import BUILT_IN_TOOLS, FOLDER, MCP, Entries, installed
 from umwelten.habitat.registry import (
     HABITAT_RUNTIMES,
     HABITAT_SKILLS,
@@ -56,6 +56,7 @@ class Composition:
         self._loaders: dict[str, Loader] = {}
         """One for each MCP server, so that they start at once, and one for all else."""
         self._retries: dict[str, tuple[float, float]] = {}
+        self.mounted: dict[str, tuple[AnyTool, ...]] = {}
         self._told: set[str] = set()
         self._lock = threading.Lock()
 
@@ -64,6 +65,7 @@ class Composition:
         config = self._directory.config()
         with self._lock:
             entries, reported = self._entries.of(config)
+            entries += [Entry(f"of {name}", BUILT_IN_TOOLS, config=tools) for name, tools in self.mounted.items()]
             offering = _loop().submit(self._apply(entries)).result()
             problems = [*offering.problems, *_unmatched(config, offering.tools)]
             for problem in problems:

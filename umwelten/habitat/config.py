@@ -83,6 +83,15 @@ class AgentEntry(Section):
         return self.kind == "remote-habitat" or bool(self.a2a_url or self.a2a_url_secret)
 
     @property
+    def is_bridge(self) -> bool:
+        return self.kind == "bridge"
+
+    @property
+    def is_in_the_fleet(self) -> bool:
+        """Gaia says where it is, at the time of each call."""
+        return self.is_bridge or (self.is_remote and not (self.a2a_url or self.a2a_url_secret))
+
+    @property
     def secret_names(self) -> list[str]:
         scoped = ([scope.env] if isinstance(scope.env, str) else scope.env for scope in self.identity.scopes)
         return list(dict.fromkeys([*self.secrets, *(name for names in scoped for name in names)]))

@@ -57,7 +57,7 @@ class Conversation(Interaction):
         """Then the look at the folder with which it was made is recent enough."""
         self._loaded = Stimulus()
         self._config = HabitatConfig()
-        self._name = habitat.name
+        self._name = habitat._identity
 
     async def refresh(self, *, needs_model: bool = False) -> None:
         """Apply what has changed in the folder since the last look, and keep what the caller has changed."""
@@ -75,7 +75,7 @@ class Conversation(Interaction):
             self.fallbacks = list(config.fallback_models)
         if self.fallbacks == config.fallback_models:
             self.fallbacks = [each for each in config.fallback_models if details_of(each) != details_of(self.model)]
-        self._loaded, self._config, self._name = fresh, config, self._habitat.name
+        self._loaded, self._config, self._name = fresh, config, self._habitat._identity
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], note: str, options: TurnOptions) -> TaskHandle:
         """A Task that is this one call, under the tool's rules. `note` is its message in the session."""
@@ -91,7 +91,8 @@ class Conversation(Interaction):
         agent = find_agent(host.directory.config(), route.agent_id) if route.agent_id else None
         if route.runtime:
             find_runtime(host.offering().runtimes, route.runtime)
-        if self.model == UNSETTLED and (needs_model or not (route.runtime or self._channel in ("schedule", LONE_CALL))):
+        has_no_model = route.runtime or self._channel in ("schedule", LONE_CALL) or (agent and agent.is_bridge)
+        if self.model == UNSETTLED and (needs_model or not has_no_model):
             if self._habitat._settled is None:
                 host.stimulus(agent)  # a broken file is reported before any download
             self.model = self._habitat._model_now()
@@ -103,6 +104,8 @@ class Conversation(Interaction):
             name = one_line(re.sub(r"[\[\]]", "", self._speaker), 64)
             text = f"[{name}]: {checked_text(text)}" if users - {self.user_id, None} else text
         route = await in_thread(self._find_route)
+        if route.agent_id and text and self._habitat.get_agent(route.agent_id).is_bridge:
+            return await self._send_to_bridge(route.agent_id, text, options, output)
         if route.runtime is None or changes.get("purpose") == "compact":
             if self.model == UNSETTLED:
                 await self.refresh(needs_model=True)
@@ -113,6 +116,19 @@ class Conversation(Interaction):
             raise InputError(f"The runtime {route.runtime} takes a message, and answers in text")
         arguments = {"runtime": route.runtime, "agent": route.agent_id, "prompt": _as_prompt(message, route.runtime)}
         return await self._send_call(runtime_tool, arguments, f"runtime:{route.runtime}", message, options)
+
+    async def _send_to_bridge(
+        self, agent_id: str, text: str, options: TurnOptions, output: Output | None
+    ) -> TaskHandle:
+        if output or options.get("attachments"):
+            raise InputError(f"The Bridge agent {agent_id} takes only text, and answers in text")
+        await self.refresh()
+        if "agent_ask" not in self.stimulus.tools:
+            raise InputError(f"The Bridge agent {agent_id} is reached with agent_ask, which this caller does not have")
+        arguments, message = {"agentId": agent_id, "message": text}, Message(role="user", content=checked_text(text))
+        return await self._send_call(
+            self.stimulus.tools["agent_ask"], arguments, f"bridge:{agent_id}", message, options
+        )
 
     async def _send_call(
         self, tool: AnyTool, arguments: Mapping[str, Any], label: str, message: Message, options: TurnOptions

@@ -11,6 +11,7 @@ from pathlib import Path
 from umwelten.core.skills.folders import skills_in
 from umwelten.core.skills.repositories import cloned
 from umwelten.core.skills.skill import Skill
+from umwelten.core.tools import AnyTool
 from umwelten.habitat.config import HabitatConfig
 from umwelten.habitat.mcp_servers import MCP_SERVER, Wanted, server_named
 from umwelten.habitat.registry import BUILT_IN, HABITAT_RUNTIMES, HABITAT_SKILLS, HABITAT_TOOLS, OWN, PROJECT
@@ -117,8 +118,11 @@ def _packages(config: HabitatConfig) -> Iterator[Entry]:
 
 
 def _add_tool_set(context: Context, view: View, config: tuple[str, WorkDirectory]) -> None:
-    tools = [replace(each, _is_built_in=True) for each in TOOL_SETS[config[0]](config[1])]
-    view.get(HABITAT_TOOLS).add(context, *tools, rank=BUILT_IN)
+    _add_built_in(context, view, TOOL_SETS[config[0]](config[1]))
+
+
+def _add_built_in(context: Context, view: View, tools: Sequence[AnyTool]) -> None:
+    view.get(HABITAT_TOOLS).add(context, *(replace(each, _is_built_in=True) for each in tools), rank=BUILT_IN)
 
 
 def _add_skills(context: Context, view: View, skills: Sequence[Skill]) -> None:
@@ -131,6 +135,7 @@ def _add_runtime(context: Context, view: View, config: tuple[str, object, int, W
     view.get(HABITAT_RUNTIMES).add(context, runtime, rank=rank)
 
 
+BUILT_IN_TOOLS = Component(_add_built_in, [HABITAT_TOOLS])
 _TOOL_SET = Component(_add_tool_set, [HABITAT_TOOLS])
 _SKILLS = Component(_add_skills, [HABITAT_SKILLS])
 _RUNTIME = Component(_add_runtime, [HABITAT_RUNTIMES])

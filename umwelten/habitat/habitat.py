@@ -73,6 +73,11 @@ class Habitat:
         return one_line("".join(sign if sign.isprintable() else " " for sign in name), MAX_ID_CHARS)
 
     @property
+    def _identity(self) -> str:
+        """What its Tasks are named after. In a fleet that is its id, so that Gaia can name them too."""
+        return os.environ.get(f"{self._host.directory.env_prefix}_ID") or self.name
+
+    @property
     def secrets(self) -> Vault:
         """secrets.json, with `names()`, `get(name)`, `set(name, value)` and `remove(name)`."""
         return self._host.directory.vault

@@ -4,13 +4,14 @@ import contextlib
 import logging
 import re
 import secrets
+import time
 import weakref
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from umwelten.core.host import Host, shared_host
 from umwelten.core.models.choice import settle
@@ -27,6 +28,7 @@ from umwelten.habitat.chats import PLATFORMS
 from umwelten.habitat.composition import Composition, Offering
 from umwelten.habitat.config import AgentEntry
 from umwelten.habitat.connectors import Provider
+from umwelten.habitat.gaia_client import Address
 from umwelten.habitat.model_choice import NO_FLAGS, model_choice
 from umwelten.habitat.persona import cut_down, load_stimulus
 from umwelten.habitat.runtimes.running import runtime_tool
@@ -40,7 +42,7 @@ from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import lock_file, read_config_text, write_atomically
 from umwelten.infra.settings import settings
-from umwelten.infra.threads import in_thread
+from umwelten.infra.threads import Turns, in_thread
 
 if TYPE_CHECKING:
     from umwelten.habitat.habitat import Habitat
@@ -62,6 +64,11 @@ class HabitatHost(Host):
         self.bots: set[str] = set()
         """The platforms whose bot runs in this process."""
         self._schedules = Schedules(directory)
+        self.firing = Turns()
+        """Held while a schedule makes its Task, and while the Habitat decides whether to sleep."""
+        self.is_asleep = False
+        self.directory_service: Callable[[Mapping[str, Any]], Address | str] | None = None
+        """In a Gaia, its own Directory."""
         self.learn_secrets()
 
     @classmethod
@@ -126,9 +133,27 @@ class HabitatHost(Host):
         return self._schedules.timetables() if self.serving else ()
 
     async def fire(self, name: str, due: datetime) -> str | None:
-        task_id = await self._schedules.fire(self.serving, name, due) if self.serving else None
+        async with self.firing:
+            if not self.serving or self.is_asleep:
+                return None
+            task_id = await self._schedules.fire(self.serving, name, due)
+            await in_thread(lambda: self._schedules.note_fired(self.database, name))
         self.fired.extend(filter(None, [task_id]))
         return task_id
+
+    def next_firing(self) -> float | None:
+        """This blocks."""
+        return min(self._schedules.next_slots(self.database).values(), default=None)
+
+    async def fire_owed(self) -> None:
+        """Temporal may not have caught up yet with a slot that came while this Habitat slept. It runs once."""
+        for name, due in (await in_thread(lambda: self._schedules.next_slots(self.database))).items():
+            if due <= time.time():
+                await self.fire(name, datetime.fromtimestamp(due, UTC))
+
+    def mount(self, name: str, tools: Sequence[AnyTool]) -> None:
+        """Add built-in tools that need more than the folder, in place of the last ones of that name."""
+        self._composition.mounted[name] = tuple(tools)
 
     def sends_to(self, platform: str) -> bool:
         if platform in self.bots:
@@ -151,7 +176,7 @@ class HabitatHost(Host):
         if task.channel != LONE_CALL or task.spec.origin:
             await in_thread(lambda: self.copy_session(task.session_id))
         if task.ended_at:
-            await withdraw_questions(self.directory, self.database, task_id)
+            await withdraw_questions(self, task_id)
 
     def copy_session(self, session_id: str) -> None:
         try:

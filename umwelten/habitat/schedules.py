@@ -1,8 +1,10 @@
 """The `schedules` of config.json: reading them, and making the Task of a slot."""
 
+import contextlib
 import hashlib
 import json
 import logging
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Self
@@ -10,12 +12,13 @@ from typing import TYPE_CHECKING, Self
 from pydantic import AliasChoices, Field, JsonValue, TypeAdapter, model_validator
 
 from umwelten.core.interaction import TurnOptions
-from umwelten.core.store import sessions
+from umwelten.core.store import records, sessions
 from umwelten.core.task import checked_id
 from umwelten.core.timetable import Timetable
 from umwelten.habitat.chats import PLATFORMS, address_of
 from umwelten.habitat.config import Section
 from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.json_files import checked, place_of
 from umwelten.infra.threads import in_thread
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 USER = "schedule"
+_SEEN = "schedule-seen"
 
 
 class Schedule(Section):
@@ -88,6 +92,25 @@ class Schedules:
                 log.warning("%s.", problem)
         self._told = listing.problems
         return [each.timetable() for each in listing.schedules.values() if not each.disabled]
+
+    def next_slots(self, database: Database) -> dict[str, float]:
+        """For each, the first slot since it last fired or was first seen, which may be past. This blocks."""
+        found = {}
+        with contextlib.suppress(ConfigError):
+            for each in self.timetables():
+                with database.transaction("read") as tx:
+                    since = records.get(tx, _SEEN, repr(each))
+                if since is None:
+                    since = self.note_fired(database, each.name)
+                found[each.name] = each.next_after(datetime.fromtimestamp(since, UTC)).timestamp()
+        return found
+
+    def note_fired(self, database: Database, name: str) -> float:
+        now = time.time()
+        with contextlib.suppress(ConfigError), database.transaction("jot") as tx:
+            for each in (each for each in self.timetables() if each.name == name):
+                records.put(tx, _SEEN, repr(each), now)
+        return now
 
     async def fire(self, habitat: "Habitat", name: str, due: datetime) -> str | None:
         """One Task may wait behind the last, and further slots are skipped until it has begun."""

@@ -27,7 +27,7 @@ class _Scopes(Section):
     write: bool = False
 
 
-class _Relayed(Section):
+class Relayed(Section):
     access_token: str
     expires_at: datetime
     folder_id: str
@@ -76,7 +76,7 @@ def _fetch(environ: Mapping[str, str]) -> Grant:
         if not response.is_success:
             cause = _REFUSALS.get(response.status_code, f"it answered {response.status_code}")
             raise ToolError(f"Gaia gave no storage token: {cause}")
-        found = _Relayed.model_validate_json(response.content)
+        found = Relayed.model_validate_json(response.content)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise ToolError(f"Gaia gave no storage token: {one_line(error, 200)}") from None
     except ValidationError:

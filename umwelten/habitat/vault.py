@@ -7,6 +7,7 @@ from pathlib import Path
 from umwelten.infra import masking
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.json_files import editing_json, read_json_object
+from umwelten.infra.sealing import is_sealed, seal, unseal
 
 MAX_SECRET_CHARS = 100_000
 # A colon puts a user's id after the name of a secret that is theirs.
@@ -20,11 +21,13 @@ def own_name(name: str, user_id: str) -> str:
 
 
 class Vault:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, key_name: Path | None = None) -> None:
+        """If the file `key_name` exists, it has the id of the key with which values are encrypted."""
         self.path = path
+        self._key_name = key_name
 
     def names(self) -> list[str]:
-        return sorted(self.read())
+        return sorted(name for name, value in read_json_object(self.path).items() if value is not None)
 
     def get(self, name: str) -> str | None:
         return self.read().get(name)
@@ -36,7 +39,7 @@ class Vault:
             raise InputError(f"The value of {one_line(name)} must be text of 1 to {MAX_SECRET_CHARS:,} characters")
         masking.learn({name: value})
         with editing_json(self.path, mode=0o600) as found:
-            found[name] = value
+            found[name] = self._as_stored(value)
 
     def remove(self, name: str) -> bool:
         """False if there was none of that name."""
@@ -44,6 +47,16 @@ class Vault:
             return found.pop(name, None) is not None
 
     def read(self) -> dict[str, str]:
-        found = {name: str(value) for name, value in read_json_object(self.path).items() if value is not None}
+        stored = read_json_object(self.path)
+        found = {name: unseal(str(value), name) for name, value in stored.items() if value is not None}
         masking.learn(found)
         return found
+
+    def _seal_all(self) -> None:
+        """Encrypt what was written into the file by hand."""
+        with editing_json(self.path, mode=0o600) as found:
+            plain = {name: str(value) for name, value in found.items() if value is not None}
+            found |= {name: self._as_stored(value) for name, value in plain.items() if not is_sealed(value)}
+
+    def _as_stored(self, value: str) -> str:
+        return seal(value, self._key_name.read_text().strip()) if self._key_name and self._key_name.exists() else value

@@ -55,6 +55,10 @@ class WorkDirectory:
         return self.store_folder / "token-key.pem"
 
     @property
+    def vault_key_name(self) -> Path:
+        return self.store_folder / "vault-key-id"
+
+    @property
     def memory_folder(self) -> Path:
         return self.root / ".umwelten" / "memory"
 
@@ -64,7 +68,7 @@ class WorkDirectory:
 
     @property
     def vault(self) -> Vault:
-        return Vault(self.root / "secrets.json")
+        return Vault(self.root / "secrets.json", self.vault_key_name)
 
     def config(self) -> HabitatConfig:
         return read_config(self.config_file)
@@ -85,7 +89,10 @@ class WorkDirectory:
     def environ(self) -> dict[str, str]:
         """The environment, with the folder's .env and secrets.json filling what is unset."""
         variables = read_env_file(self.root / ".env") | {name: value for name, value in os.environ.items() if value}
-        masking.learn(masking.sounding_secret(variables))
+        named = variables.get("HABITAT_SECRET_NAMES", "").split(",")
+        masking.learn(
+            masking.sounding_secret(variables) | {name: variables[name] for name in named if name in variables}
+        )
         return self.vault.read() | variables
 
     def secret(self, name: str) -> str | None:

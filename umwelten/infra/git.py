@@ -18,6 +18,10 @@ def without_credentials(text: str) -> str:
     return text if text.startswith("ssh://") else _CREDENTIALS.sub("", text)
 
 
+def is_same_repository(one: str, other: str) -> bool:
+    return len({without_credentials(url).rstrip("/").removesuffix(".git") for url in (one, other)}) == 1
+
+
 def url_of(place: str) -> str:
     """GitHub's `owner/repo` in full. Anything else is a URL or a path."""
     return f"https://github.com/{place}" if _SHORTHAND.fullmatch(place) else place

@@ -18,6 +18,7 @@ class Settings:
     temporal_address: str | None
     temporal_ui_url: str | None
     embedded_model: str | None
+    embedded_url: str | None
     idle_seconds: float
     lease_seconds: float
     reconcile_seconds: float
@@ -39,6 +40,7 @@ def settings() -> Settings:
         temporal_address=_text("TEMPORAL_ADDRESS"),
         temporal_ui_url=_text("UMWELTEN_TEMPORAL_UI_URL"),
         embedded_model=_text("UMWELTEN_EMBEDDED_MODEL"),
+        embedded_url=_text("UMWELTEN_EMBEDDED_URL"),
         idle_seconds=_number("UMWELTEN_IDLE_SECONDS", 600),
         lease_seconds=_number("UMWELTEN_LEASE_SECONDS", 6),
         reconcile_seconds=_number("UMWELTEN_RECONCILE_SECONDS", 1),

@@ -50,6 +50,20 @@ def run_on_our_loop(work: Coroutine[Any, Any, T]) -> T:
         _this_thread.is_ours = False
 
 
+class Turns:
+    """A lock for coroutines of different loops, which hold it briefly."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    async def __aenter__(self) -> None:
+        while not self._lock.acquire(blocking=False):
+            await asyncio.sleep(0.005)
+
+    async def __aexit__(self, *_: object) -> None:
+        self._lock.release()
+
+
 class BackgroundLoop:
     """An event loop on a thread of its own, which no other code can block."""
 

@@ -21,6 +21,8 @@ from umwelten.infra.routes import client_options
 log = logging.getLogger(__name__)
 
 ALGORITHMS = [*(f"{family}{bits}" for family in ("RS", "PS") for bits in (256, 384, 512)), "ES256", "ES384"]
+PEER = "habitat:"
+"""With its id after it, the subject under which one habitat of a fleet calls another."""
 LEEWAY_SECONDS = 5
 JWKS_SECONDS = 600
 # Anybody can make up a key id, so that alone fetches the set no more often than this.
@@ -139,9 +141,9 @@ class OwnKey:
             self.path, ec.generate_private_key(ec.SECP256R1()).private_bytes(*form), replace=replace, mode=0o600
         )
 
-    def issue(self, user_id: str, seconds: float, claims: Mapping[str, object]) -> str:
+    def issue(self, user_id: str, seconds: float, claims: Mapping[str, object], audience: str = AUDIENCE) -> str:
         now = int(time.time())
-        ours = {"iss": self.NAME, "aud": self.AUDIENCE, "sub": user_id, "iat": now, "exp": now + int(seconds)}
+        ours = {"iss": self.NAME, "aud": audience, "sub": user_id, "iat": now, "exp": now + int(seconds)}
         return jwt.encode({**claims, **ours}, self._private(), "ES256")
 
     def public_pem(self) -> str:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -19,7 +19,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from umwelten.infra.errors import InputError, ServiceError, one_line
 from umwelten.infra.routes import client_options
-from umwelten.protocols.a2a_names import ENDED, PARKED, RESTART, short_state
+from umwelten.protocols.a2a_names import ENDED, PARKED, RESTART, WAITING_FOR, short_state
 
 T = TypeVar("T")
 
@@ -28,6 +28,7 @@ OUTAGE_SECONDS = 15 * 60
 FIRST_CONTACT_SECONDS = 10
 SILENCE_SECONDS = 120
 LONGEST_PAUSE_SECONDS = 5
+_UNAUTHORIZED = "needs a token, or does not accept this one"
 _FAILURES = (A2AError, httpx.HTTPError, ParseError, ValueError)
 
 logging.getLogger("a2a").addHandler(logging.NullHandler())
@@ -42,6 +43,7 @@ class Reply:
     task_id: str | None = None
     approvals: Sequence[Mapping[str, Any]] = ()
     files: Sequence[Mapping[str, str]] = ()
+    waiting_for: str | None = None
 
 
 @dataclass
@@ -54,14 +56,23 @@ class Listener:
 
 class RemoteAgent:
     def __init__(self, url: str, token: str | None) -> None:
+        self._http = httpx.AsyncClient(**client_options(self._checked(url), SILENCE_SECONDS))
+        self._move(url, token)
+        self.name, self.first_contact_seconds = self.url, FIRST_CONTACT_SECONDS
+        self.locate: Callable[[], Awaitable[tuple[str, str | None]]] | None = None
+        """For an agent whose address and token do not last: gives new ones after each failure."""
+
+    @staticmethod
+    def _checked(url: str) -> str:
         if not re.fullmatch(r"https?://[^\s/]+\S*", url := url.strip()):
             raise InputError(f'An agent is reached at an http or https URL, not "{one_line(url, 80)}"')
+        return re.sub(r"(/a2a|/\.well-known/agent(-card)?\.json)?/*$", "", url, count=1)
+
+    def _move(self, url: str, token: str | None) -> None:
         if (token := (token or "").strip()) and not re.fullmatch(r"[!-~]+", token):
             raise InputError("The token holds spaces or characters that no token has")
-        self.url = re.sub(r"(/a2a|/\.well-known/agent(-card)?\.json)?/*$", "", url, count=1)
-        self.name, self.first_contact_seconds = self.url, FIRST_CONTACT_SECONDS
-        headers = {"authorization": f"Bearer {token}"} if token else {}
-        self._http = httpx.AsyncClient(headers=headers, **client_options(url, SILENCE_SECONDS))
+        self.url = self._checked(url)
+        self._http.headers.update({"authorization": f"Bearer {token}"} if token else {})
         self._client: Client | None = None
 
     async def __aenter__(self) -> Self:
@@ -97,20 +108,39 @@ class RemoteAgent:
         outcome = await self._patiently(attempt, OUTAGE_SECONDS if known else self.first_contact_seconds, listener)
         return outcome if isinstance(outcome, Reply) else await self.follow(outcome, listener)
 
-    async def follow(self, task_id: str, listener: Listener) -> Reply:
-        async def look() -> a2a.Task:
+    async def begin(self, message: Mapping[str, Any]) -> Reply:
+        """Send it, and give its Task as it is then."""
+        request = ParseDict({"message": {"role": "ROLE_USER", **message}}, a2a.SendMessageRequest())
+
+        async def attempt() -> Reply | str:
+            async with contextlib.aclosing(self._stream(request, Listener())) as stream:
+                return await anext(stream)
+
+        found = await self._patiently(attempt, self.first_contact_seconds, Listener())
+        return found if isinstance(found, Reply) else await self.look(found)
+
+    async def look(self, task_id: str, listener: Listener | None = None) -> Reply:
+        async def get() -> a2a.Task:
             return await (await self._connected()).get_task(a2a.GetTaskRequest(id=task_id))
 
-        pause = 0.1
-        while (reply := _reply(await self._patiently(look, OUTAGE_SECONDS, listener))).state not in (*ENDED, *PARKED):
+        return _reply(await self._patiently(get, OUTAGE_SECONDS, listener or Listener()))
+
+    async def follow(self, task_id: str, listener: Listener) -> Reply:
+        pause, told = 0.1, None
+        while (reply := await self.look(task_id, listener)).state not in (*ENDED, *PARKED):
+            if told != (told := reply.waiting_for) and told:
+                listener.on_outage(f"Task {task_id} waits for {told}")
             await asyncio.sleep(pause := min(pause * 1.5, LONGEST_PAUSE_SECONDS))
         return reply
 
     async def cancel(self, task_id: str) -> None:
-        with contextlib.suppress(*_FAILURES):
+        async def ask() -> None:
             await (await self._connected()).cancel_task(a2a.CancelTaskRequest(id=task_id))
 
-    async def _stream(self, request: a2a.SendMessageRequest, listener: Listener) -> AsyncIterator[Reply | str]:
+        with contextlib.suppress(ServiceError):
+            await self._patiently(ask, 0, Listener())
+
+    async def _stream(self, request: a2a.SendMessageRequest, listener: Listener) -> AsyncGenerator[Reply | str, None]:
         """Gives the Task's id once it is known, or a Reply if there is to be no Task."""
         said, task_id = "", ""
         async for event in (await self._connected()).send_message(request):
@@ -138,17 +168,22 @@ class RemoteAgent:
         return self._client
 
     async def _patiently(self, work: Callable[[], Awaitable[T]], seconds: float, listener: Listener) -> T:
-        deadline, pause = time.monotonic() + seconds, 0.0
+        deadline, pause, has_moved = time.monotonic() + seconds, 0.0, False
         while True:
             try:
                 return await work()
             except _FAILURES as error:
                 cause, is_passing = _explained(error)
-                if not is_passing or time.monotonic() > deadline:
+                may_have_expired = self.locate and cause == _UNAUTHORIZED and not has_moved
+                if not may_have_expired and (not is_passing or time.monotonic() > deadline):
                     raise ServiceError(f"{self.url} {cause}") from None
-                if not pause:
+                if not (pause or may_have_expired):
                     listener.on_outage(f"{self.url} {cause}; trying again")
             await asyncio.sleep(pause := min(pause * 2 or 0.2, LONGEST_PAUSE_SECONDS))
+            if self.locate:
+                began = time.monotonic()
+                self._move(*await self.locate())
+                deadline, has_moved = deadline + time.monotonic() - began, cause == _UNAUTHORIZED
 
 
 def _explained(error: BaseException) -> tuple[str, bool]:
@@ -157,7 +192,7 @@ def _explained(error: BaseException) -> tuple[str, bool]:
     if isinstance(cause, httpx.HTTPStatusError):
         status = cause.response.status_code
         if status == 401:
-            return "needs a token, or does not accept this one", False
+            return _UNAUTHORIZED, False
         return f"answered with the status {status}", status == 429 or status >= 500
     if isinstance(cause, httpx.TransportError):
         return f"does not answer ({one_line(cause, 120) or type(cause).__name__})", True
@@ -180,4 +215,5 @@ def _reply(task: a2a.Task) -> Reply:
         task.id,
         [each for each in asked if isinstance(each, dict) and "id" in each and state == "input-required"],
         [{"name": part.filename or artifact.name, "url": part.url} for artifact, part in made if part.url],
+        MessageToDict(task.metadata).get(WAITING_FOR),
     )

@@ -5,6 +5,7 @@ CHAIN = "umwelten.agentChain"
 MAX_CHAIN = 3
 RESTART = "umwelten.restart"
 """Status metadata in a 0.3 stream: discard the text so far."""
+WAITING_FOR = "umwelten.waitingFor"
 ABANDONED = "umwelten.task.abandoned"
 CONNECT_EXTENSION = "https://umwelten.dev/a2a/ext/connect/v1"
 

@@ -41,12 +41,12 @@ class ScriptedModel(ModelRunner):
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
-    def serve(self, port: int = 0) -> Iterator[str]:
+    def serve(self, port: int = 0, host: str = "127.0.0.1") -> Iterator[str]:
         """Answer as an OpenAI-compatible server. Gives the URL for VLLM_BASE_URL or OPENAI_BASE_URL."""
-        with ScriptServer(port, self.details.name, self._reply) as server:
+        with ScriptServer(host, port, self.details.name, self._reply) as server:
             threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
             try:
-                yield f"http://127.0.0.1:{server.server_address[1]}/v1"
+                yield f"http://{host}:{server.server_address[1]}/v1"
             finally:
                 server.shutdown()
 

@@ -11,8 +11,8 @@ from umwelten.testing.script import Reply, Request
 class ScriptServer(ThreadingHTTPServer):
     request_queue_size = 512
 
-    def __init__(self, port: int, model: str, reply: Callable[[Request], Reply]) -> None:
-        super().__init__(("127.0.0.1", port), _Handler)
+    def __init__(self, host: str, port: int, model: str, reply: Callable[[Request], Reply]) -> None:
+        super().__init__((host, port), _Handler)
         self.model = model
         self.reply = reply
 

@@ -36,7 +36,7 @@ class EmbeddedRunner(DirectRunner):
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Chunk, None]:
         try:
             await in_thread(lambda: install(self.details.name))
-            self.url = f"{await in_thread(ollama.ollama_url)}/v1"
+            self.url = settings().embedded_url or f"{await in_thread(ollama.ollama_url)}/v1"
         except ServiceError as error:
             raise ProviderError(str(error), 404 if isinstance(error, DownloadError) else None) from None
         async with contextlib.aclosing(super().stream(request)) as chunks:
@@ -45,7 +45,8 @@ class EmbeddedRunner(DirectRunner):
 
 
 def install(model: str) -> None:
-    ollama.install(model, PREFERRED_SIZE if model == PREFERRED else None)
+    if not settings().embedded_url:
+        ollama.install(model, PREFERRED_SIZE if model == PREFERRED else None)
 
 
 def install_default() -> str:

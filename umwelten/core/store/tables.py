@@ -265,6 +265,31 @@ class ReplyRow(Row, table=True):
     failures: int
 
 
+class MemberRow(Row, table=True):
+    """A habitat of a Gaia's fleet."""
+
+    __tablename__ = "members"
+    id: str = Field(primary_key=True)
+    member: dict[str, JsonValue] = _json(dict[str, JsonValue])
+
+
+class AskRow(Row, table=True):
+    """A Task of such a habitat, for which Gaia answers while the habitat is not awake."""
+
+    __tablename__ = "asks"
+    habitat_id: str = Field(primary_key=True)
+    task_id: str = Field(primary_key=True)
+    user_id: str | None
+    is_operator: bool
+    letter: dict[str, JsonValue] | None = _json(dict[str, JsonValue])
+    """The request, until the habitat has it."""
+    task: dict[str, JsonValue] = _json(dict[str, JsonValue])
+    """As it was last known, in A2A 1.0 JSON."""
+    is_final: bool
+    """It has ended without the habitat ever having had such a Task."""
+    created_at: float = Field(sa_type=Double)
+
+
 class RecordRow(Row, table=True):
     __tablename__ = "records"
     __table_args__ = (Index("ix_records_expiry", "kind", "expires_at"),)

@@ -51,7 +51,11 @@ def agent_stimulus(
         instructions=instructions,
         system_context="\n\n---\n\n".join(parts),
         max_tool_steps=MAX_TOOL_STEPS,
-        tools=[each for each in tools if not each.name.startswith("agents_") and each.name not in _WITHHELD],
+        tools=[
+            each
+            for each in tools
+            if not (each.name.startswith("agents_") or each.name in _WITHHELD or each._is_for_operators)
+        ],
         skills=[*skills, *project_skills(directory, agent)],
     )
 

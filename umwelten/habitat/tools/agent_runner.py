@@ -12,7 +12,7 @@ from umwelten.core.dialogue.dialogue import Dialogue, Participant
 from umwelten.core.errors import ToolError
 from umwelten.core.models.providers import EMBEDDED
 from umwelten.core.tool_context import ToolContext
-from umwelten.core.tools import AnyTool, tool
+from umwelten.core.tools import AnyTool, Park, tool
 from umwelten.habitat.agents import logs, roster
 from umwelten.habitat.agents.briefing import SCRIPT_BYTES, beginning_of
 from umwelten.habitat.config import AgentEntry
@@ -20,6 +20,7 @@ from umwelten.habitat.importing import import_session
 from umwelten.habitat.runtimes.running import request_for, run_in
 from umwelten.habitat.tools.agent_management import summary_of
 from umwelten.habitat.tools.confinement import scope_of
+from umwelten.habitat.tools.remote_agents import ask_remote
 from umwelten.habitat.tools.running import host_of
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.threads import in_thread
@@ -66,9 +67,11 @@ def agent_runner_tools(directory: WorkDirectory) -> list[AnyTool]:
         return logs.read_logs(directory, named(context, agentId), pattern.strip(), tail, filter)
 
     @tool(effect="idempotent")
-    def agent_ask(context: ToolContext, agentId: str, message: str) -> Delegate:
+    async def agent_ask(context: ToolContext, agentId: str, message: str) -> Delegate | Park | str:
         """Ask a sub-agent, which knows its project and remembers earlier questions. Several can be asked at once."""
-        return delegate_to(directory, context, roster.find_agent(directory.config(), agentId), message)
+        if (agent := roster.find_agent(directory.config(), agentId)).is_bridge:
+            return await ask_remote(context, agent, message)
+        return await in_thread(lambda: delegate_to(directory, context, agent, message))
 
     @tool
     def agent_ask_claude(

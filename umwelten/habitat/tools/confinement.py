@@ -15,6 +15,8 @@ from umwelten.infra.settings import settings
 
 # What a Habitat loads, besides the places that config.json names.
 _LOADED = ("STIMULUS.md", "AGENT.md", "prompts", "components", "routing.json", "discord.json", ".umwelten")
+# And what a Gaia does.
+_GAIAS = ("registry.json", "credentials.json", "credential-audit.jsonl", "fnox.toml", "vaults", "exports")
 # What git, Node, mise and coding agents load or run, in any folder.
 _RUN_BY_OTHERS = {
     *(".git", ".agents", ".claude", ".codex", ".pi", ".mcp.json", "node_modules"),
@@ -108,6 +110,7 @@ class Scope:
             "ui-resources",
             "routing.json",
             "discord.json",
+            *_gaias_files(directory),
         )
         return self._is_a_transcript(path) or _is_within(
             path, [directory.config_file, *(directory.root / name for name in names)]
@@ -141,6 +144,10 @@ def is_private(directory: WorkDirectory, named: Path) -> bool:
     return False
 
 
+def _gaias_files(directory: WorkDirectory) -> tuple[str, ...]:
+    return _GAIAS if directory.vault_key_name.exists() else ()
+
+
 def _is_secret_name(name: str) -> bool:
     is_env = name in (".env", ".envrc") or (name.startswith(".env.") and name not in _ENV_TEMPLATES)
     return is_env or name == "secrets.json"
@@ -148,6 +155,7 @@ def _is_secret_name(name: str) -> bool:
 
 def _loaded_places(directory: WorkDirectory, config: HabitatConfig) -> list[Path]:
     named: tuple[str, ...] = (*_LOADED, config.tools_dir, *config.skills_dirs, config.stimulus_file or _LOADED[0])
+    named += _gaias_files(directory)
     named += (config.skills_cache_dir,) if config.skills_from_git else ()
     # Whatever is in the project folder may stand in for the folder's own persona and tools.
     named += tuple(f"{config.project_dir}/{name}" for name in ("STIMULUS.md", "prompts", config.tools_dir))

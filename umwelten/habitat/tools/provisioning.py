@@ -8,13 +8,13 @@ from umwelten.core.errors import ToolError
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool, tool
 from umwelten.habitat.config import editing_config
+from umwelten.habitat.toolchain import MISE_FILES
 from umwelten.habitat.tools.cloning import clone, git
 from umwelten.habitat.tools.running import run
 from umwelten.habitat.work_directory import WorkDirectory
-from umwelten.infra.git import git_environment, without_credentials
+from umwelten.infra.git import git_environment, url_of, without_credentials
 from umwelten.infra.programs import MISE
 
-MISE_FILES = ("mise.toml", ".mise.toml", ".tool-versions")
 INSTALL_SECONDS = 1800
 
 
@@ -40,7 +40,7 @@ def provisioning_tools(directory: WorkDirectory) -> list[AnyTool]:
         """Bring this Habitat's project up to date. Local changes are never discarded."""
         config = directory.config()
         if (project() / ".git").exists():
-            git(context, project(), "pull", "--ff-only", "--quiet")
+            git(context, project(), "pull", "--ff-only", "--quiet", url=url_of(config.git_url or ""))
         elif config.git_url:
             clone(context, directory.root, config.git_url, project(), config.git_branch)
         else:

@@ -10,7 +10,16 @@ from umwelten.habitat.transcripts import mask_again
 from umwelten.habitat.work_directory import WorkDirectory
 
 # Such a variable says where keys are sent, or what a program loads.
-STEERS = re.compile(r"^(LD|DYLD|GIT|BASH|NODE|PYTHON|UMWELTEN|HABITAT|TEMPORAL)_|(URL|HOST|BASE|PATH|PROXY|ENV)$", re.I)
+STEERS = re.compile(
+    r"^(LD|DYLD|GIT|BASH|NODE|PYTHON|UMWELTEN|HABITAT|TEMPORAL|GAIA|DOCKER)_|(URL|HOST|BASE|PATH|PROXY|ENV)$", re.I
+)
+
+
+def hide_in_transcripts(directory: WorkDirectory, context: ToolContext) -> None:
+    """The message in which a secret was given has been copied by the time that it is stored."""
+    origin = context._call.claim.task.spec.origin
+    for session_id in (context.session_id, *(origin.sessions if origin else ())):
+        mask_again(directory.sessions, session_id)
 
 
 def secret_tools(directory: WorkDirectory) -> list[AnyTool]:
@@ -20,9 +29,7 @@ def secret_tools(directory: WorkDirectory) -> list[AnyTool]:
         if STEERS.search(name) and (park := scope_of(directory, context).permit(f"{name} is a setting")):
             return park
         directory.vault.set(name, value)
-        origin = context._call.claim.task.spec.origin
-        for session_id in (context.session_id, *(origin.sessions if origin else ())):
-            mask_again(directory.sessions, session_id)  # the message in which it was given has been copied by now
+        hide_in_transcripts(directory, context)
         return f"{name} is stored."
 
     @tool(effect="read")
@@ -39,6 +46,8 @@ def secret_tools(directory: WorkDirectory) -> list[AnyTool]:
     def secrets_list() -> dict[str, list[str]]:
         """List the names of the stored secrets."""
         needed = [each.name for each in directory.config().required_secrets if each.required]
-        return {"secrets": directory.vault.names(), "missing": [name for name in needed if not directory.secret(name)]}
+        from_gaia = filter(None, directory.environ().get("HABITAT_SECRET_NAMES", "").split(","))
+        stored = sorted({*directory.vault.names(), *from_gaia})
+        return {"secrets": stored, "missing": [name for name in needed if not directory.secret(name)]}
 
     return [replace(secrets_set, _secret_parameter="value"), secrets_get, secrets_remove, secrets_list]

@@ -68,7 +68,9 @@ def under_rules(tools: Iterable[AnyTool], config: HabitatConfig, is_operator: bo
     given = {}
     for tool in tools:
         rule = config.rule_for(tool.name) or (config.rule_for("bash") or "ask" if tool.name in LIKE_BASH else None)
-        is_reserved = tool.name in FOR_OPERATORS and not _matches(tool.name, config.shared_tools)
+        is_reserved = (tool.name in FOR_OPERATORS or tool._is_for_operators) and not _matches(
+            tool.name, config.shared_tools
+        )
         if rule != "deny" and (is_operator or not (is_reserved or _matches(tool.name, config.operator_tools))):
             given[tool.name] = tool if rule is None else replace(tool, needs_approval=rule == "ask")
     return given

@@ -1,9 +1,7 @@
 """The `bash` tool."""
 
 import json
-import os
 import shutil
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -12,6 +10,7 @@ from umwelten.core.errors import ToolError
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool, tool
 from umwelten.habitat.agents.roster import secrets_of
+from umwelten.habitat.toolchain import search_path
 from umwelten.habitat.tools.confinement import Scope, scope_of
 from umwelten.habitat.tools.running import run
 from umwelten.habitat.tools.sandbox import bubblewrap, confined
@@ -61,5 +60,5 @@ def _environment(scope: Scope) -> dict[str, str]:
     directory = scope.directory
     declared = [each.name for each in scope.config.required_secrets]
     secrets = secrets_of(directory, scope.agent) if scope.agent else directory.secrets(declared)
-    shims = Path.home() / ".local/share/mise/shims"  # where what `install_package` installs is found
-    return secrets | ({"PATH": f"{os.environ.get('PATH', os.defpath)}:{shims}"} if shims.is_dir() else {})
+    project = scope.base if scope.agent else directory.root / scope.config.project_dir
+    return secrets | {"PATH": search_path(directory, project)}

@@ -16,6 +16,11 @@ applyTheme();
 const region = document.getElementById("region");
 const frame = MODE === "app" ? await (await import("./lib/app.js")).joinHost() : frameOf(httpApi());
 const { api } = frame;
+// A link may sign its reader in. The part after # reaches no server, and is taken out of the history at once.
+if (MODE === "whole" && location.hash.startsWith("#token=")) {
+  api.signIn(location.hash.slice("#token=".length));
+  history.replaceState(null, "", location.pathname);
+}
 const host = new Signal({ isOnline: true });
 const root = createContext();
 for (const [name, value] of Object.entries({ region, base: BASE, api, host })) root.provide(`shell:${name}`, value);

@@ -9,6 +9,7 @@ import { iconButton } from "../lib/widgets.js";
 
 const PAGES = {
   chat: "Chat",
+  habitats: "Habitats",
   sessions: "Sessions",
   tasks: "Tasks",
   spend: "Spend",

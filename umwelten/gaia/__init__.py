@@ -1,0 +1,1 @@
+"""Gaia: a fleet of Habitats in Docker."""

@@ -1,0 +1,145 @@
+"""Giving secrets and capabilities to habitats, and taking them back. Each deed is audited, and each call blocks."""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from umwelten.gaia.catalogue import Credential
+from umwelten.gaia.entry import Capability, Entry, Wanted
+from umwelten.gaia.fleet import Fleet
+from umwelten.gaia.member import Member
+from umwelten.gaia.vaults import wanted_by
+from umwelten.habitat.transcripts import timestamp
+from umwelten.infra.errors import InputError, list_problems, one_line
+
+Json = dict[str, Any]
+M = TypeVar("M", bound=BaseModel)
+
+
+class Credentials:
+    def __init__(self, fleet: Fleet, by: str | None) -> None:
+        self._fleet, self._by = fleet, by
+        self._vaults, self._catalogue, self._audit = fleet.grounds.vaults, fleet.grounds.catalogue, fleet.grounds.audit
+
+    def set_secret(self, name: str, value: str, habitat: str | None = None) -> None:
+        """In the master vault, or in that habitat's own, all of which it is given."""
+        habitat_id = habitat and self._fleet.registry.find(habitat).id
+        if habitat_id:
+            _checked(Wanted, name=name)
+        (self._vaults.of(habitat_id) if habitat_id else self._vaults.master).set(name, value)
+        self._audit.note("set_secret", self._by, credential=name, habitatId=habitat_id)
+        self._fleet.review_all()
+
+    def remove_secret(self, name: str, habitat: str | None = None) -> bool:
+        habitat_id = habitat and self._fleet.registry.find(habitat).id
+        if is_removed := (self._vaults.of(habitat_id) if habitat_id else self._vaults.master).remove(name):
+            self._audit.note("remove_secret", self._by, credential=name, habitatId=habitat_id)
+            self._fleet.review_all()
+        return is_removed
+
+    def bind_secret(self, habitat: str, name: str) -> Member:
+        def bound(entry: Entry) -> Entry:
+            if (contract := entry.config.get("requiredSecrets")) is None:
+                return entry.model_copy(update={"secret_bindings": list(dict.fromkeys([*entry.secret_bindings, name]))})
+            is_listed = any(each["name"] == name for each in contract)
+            return _configured(entry, requiredSecrets=contract if is_listed else [*contract, {"name": name}])
+
+        if not (self._fleet.registry.find(habitat).entry.vault_toml or self._vaults.shared(name)):
+            raise InputError(f'The master vault has no secret "{one_line(name, 80)}"; set it first')
+        return self._fleet.change(habitat, bound, self._by)
+
+    def unbind_secret(self, habitat: str, name: str) -> Member:
+        """However it got it: by a binding, the contract, a capability or its own vault."""
+
+        def unbound(entry: Entry) -> Entry:
+            lists = {"requiredSecrets": "name", "capabilities": "credential"}
+            kept = {
+                key: [it for it in entry.config[key] if it[at] != name]
+                for key, at in lists.items()
+                if entry.config.get(key)
+            }
+            bindings = [each for each in entry.secret_bindings if each != name]
+            return _configured(entry, **kept).model_copy(update={"secret_bindings": bindings})
+
+        member = self._fleet.registry.find(habitat)
+        if not (self.remove_secret(name, member.id) or name in wanted_by(member.entry)):
+            raise InputError(f'{member.id} has no secret "{one_line(name, 80)}"')
+        return self._fleet.change(member.id, unbound, self._by)
+
+    def status_of(self, member: Member) -> Json:
+        entry = member.entry
+        own, at_hand = self._vaults.of(member.id).names(), self._vaults.at_hand(entry)
+        elsewhere = "fnox, read at each start" if entry.vault_toml else None
+        listed = [
+            {
+                "name": name,
+                "required": required,
+                "from": "own vault" if name in own else "master vault" if name in at_hand else elsewhere,
+            }
+            for name, required in (dict.fromkeys(own, False) | wanted_by(entry)).items()
+        ]
+        minted = [each.name for each in entry.contract.required_secrets or () if each.type == "oauth"]
+        missing = [each["name"] for each in listed if each["required"] and not each["from"]]
+        return {"habitatId": member.id, "secrets": listed, "missing": missing, "mintedByTheHabitat": minted}
+
+    def add_credential(self, **fields: Any) -> Credential:
+        self._catalogue.put(credential := _checked(Credential, **fields))
+        self._audit.note("add_credential", self._by, credential=credential.name, capabilities=credential.capabilities)
+        return credential
+
+    def remove_credential(self, name: str) -> list[str]:
+        """Gives the habitats from which it has been taken."""
+        self._catalogue.find(name)
+        members = self._fleet.registry.members.values()
+        bindings = [
+            (it.id, each.capability)
+            for it in members
+            for each in it.entry.contract.capabilities
+            if each.credential == name
+        ]
+        for habitat_id, capability in bindings:
+            self.unbind_capability(habitat_id, capability)
+        self._catalogue.remove(name)
+        self._audit.note("remove_credential", self._by, credential=name)
+        return sorted({habitat_id for habitat_id, _ in bindings})
+
+    def verify_credential(self, name: str) -> Credential:
+        """Whether its value is there. The provider is not asked."""
+        status = "active" if self._vaults.shared(name) else "missing"
+        verified = self._catalogue.find(name).model_copy(update={"status": status, "last_verified": timestamp(None)})
+        self._catalogue.put(verified)
+        self._audit.note("verify_credential", self._by, credential=name, status=status)
+        return verified
+
+    def bind_capability(self, habitat: str, capability: str, credential: str) -> Member:
+        binding = _checked(Capability, capability=capability, credential=credential).model_dump()
+        member = self._fleet.change(
+            habitat, lambda it: _configured(it, capabilities=[*_others(it, capability), binding]), self._by
+        )
+        self._audit.note("bind_capability", self._by, habitatId=member.id, **binding)
+        return member
+
+    def unbind_capability(self, habitat: str, capability: str) -> Member:
+        entry = self._fleet.registry.find(habitat).entry
+        if len(_others(entry, capability)) == len(entry.contract.capabilities):
+            raise InputError(f'{entry.id} has no capability "{one_line(capability, 80)}"')
+        member = self._fleet.change(
+            entry.id, lambda it: _configured(it, capabilities=_others(it, capability)), self._by
+        )
+        self._audit.note("unbind_capability", self._by, habitatId=member.id, capability=capability)
+        return member
+
+
+def _configured(entry: Entry, **keys: object) -> Entry:
+    return entry.model_copy(update={"config": entry.config | keys})
+
+
+def _others(entry: Entry, capability: str) -> list[Json]:
+    return [each for each in entry.config.get("capabilities") or () if each["capability"] != capability]
+
+
+def _checked(kind: type[M], **fields: Any) -> M:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(list_problems(error).replace("Value error, ", "")) from None

@@ -1,0 +1,1 @@
+"""The tools that make a Habitat a Gaia."""
