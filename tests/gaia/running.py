@@ -1,13 +1,18 @@
 """A running `umwelten habitat gaia`, and what a test asks of it."""
 
+import contextlib
 import json
 import re
+import sqlite3
 import threading
+
+import pytest
 
 from tests.support.habitats import calls
 from tests.support.served import Client, Server, answer_of, talkative
 from tests.support.waiting import until
 from umwelten.gaia.site import FLEET, HABITAT
+from umwelten.infra.sealing import unseal
 
 SLOW_SECONDS = 150
 """Containers start slowly beside the other tests."""
@@ -111,6 +116,14 @@ class Gaia(Server):
 
     def environment(self, habitat_id):
         return dict(each.split("=", 1) for each in self.inspect(habitat_id)["Config"]["Env"])
+
+    def key_of(self, habitat_id):
+        """From the store, for a habitat that has no container."""
+        with contextlib.closing(sqlite3.connect(self.data / ".umwelten/store/store.db")) as store:
+            [(member,)] = store.execute("SELECT member FROM members WHERE id = ?", [habitat_id])
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HOME", str(self.machine.home))
+            return unseal(json.loads(member)["key"], habitat_id)
 
     def starts(self, habitat_id):
         noted = self.api("GET", "audit?n=1000")["entries"]

@@ -16,6 +16,8 @@ PROGRAMS = {
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL), 1)
     if not code.startswith("def handler(")  # a Habitat's tool, which its own test runs
 } | {path.name: path.read_text() for path in (ROOT / "examples").glob("*.py")}
+# The tests in tests/gaia run these, on a Docker engine.
+FOR_A_FLEET = {name: PROGRAMS.pop(name) for name in list(PROGRAMS) if "Gaia.start" in PROGRAMS[name]}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -1,6 +1,6 @@
 """A Docker engine for the tests, in a network namespace of its own, with the real habitat image.
 
-Run as a script, this file keeps that engine up for as long as some test process uses it.
+Run as a module, this keeps that engine up for as long as some process uses it. Given a command, it runs that there.
 """
 
 import contextlib
@@ -110,7 +110,7 @@ class Engine:
 
     def _keep(self):
         isolated = f'ip link set lo up && ip address add {ELSEWHERE}/32 dev lo && exec "$@"'
-        command = ["unshare", "--net", "sh", "-c", isolated, "sh", sys.executable, "-m", __name__]
+        command = ["unshare", "--net", "sh", "-c", isolated, "sh", sys.executable, "-m", __spec__.name]
         with (self.folder / "dockerd.log").open("w") as log:
             options = {"stdout": log, "stderr": log, "stdin": subprocess.DEVNULL, "start_new_session": True}
             keeper = subprocess.Popen(command, cwd=Path(__file__).parents[2], **options)
@@ -141,5 +141,10 @@ def _keep_while_used(engine):
             daemon.wait()
 
 
+def _run_inside(engine, command):
+    with engine.ensure().inside():
+        return subprocess.run(command, env=os.environ | engine.env).returncode
+
+
 if __name__ == "__main__":
-    _keep_while_used(Engine())
+    sys.exit(_run_inside(Engine(), sys.argv[1:]) if sys.argv[1:] else _keep_while_used(Engine()))

@@ -46,7 +46,7 @@ def serve(
 
     if provisions:
         directory = WorkDirectory.locate(work_dir, sessions_dir, env_prefix, common.DEFAULT_WORK_DIR)
-        directory.prepare(onboard=not skip_onboard)
+        directory.prepare(onboard=False)  # a first STIMULUS.md would hide that of the repository
         provision(directory, common.report)
 
     async def work() -> None:

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, ValidationError, field_validator
 
 from umwelten.core.models.providers import find_provider
 from umwelten.core.models.runner import ModelDetails
 from umwelten.gaia.entry import Capability, Entry, GitHubScope, Mount, StorageScope, checked_entry, id_for, with_mounts
 from umwelten.habitat.config import Section
+from umwelten.habitat.schedules import Schedule
 from umwelten.infra.errors import ConfigError, InputError, list_problems
 
 _IN_CONFIG = {"provider": "defaultProvider", "model": "defaultModel"} | {
@@ -48,6 +49,18 @@ class Changes(Section):
             return cls.model_validate(fields)
         except ValidationError as error:
             raise InputError(f"The habitat is not valid: {list_problems(error).replace('Value error, ', '')}") from None
+
+    @field_validator("config")
+    @classmethod
+    def _has_schedules_that_fire(cls, config: dict[str, Any] | None) -> dict[str, Any] | None:
+        """A habitat would only say so in its log."""
+        listed = (config or {}).get("schedules")
+        for each in listed if isinstance(listed, list) else ():
+            try:
+                Schedule.model_validate(each)
+            except ValidationError as error:
+                raise ValueError(f"schedules: {list_problems(error)}") from None
+        return config
 
     def as_entry(self) -> Entry:
         if not (given := self.id or self.name):
