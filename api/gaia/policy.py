@@ -44,7 +44,7 @@ class GaiaPolicy(HabitatPolicy):
         habitat = None
         if (relayed := _RELAYED.fullmatch(request.scope["path"])) and (named := members.get(relayed[1])):
             habitat = named if _is_same(relayed[2], derived_from_key(named, "models")) else None
-        elif _FOR_HABITATS.fullmatch(call):
+        elif _FOR_HABITATS.fullmatch(call) and not token.startswith("eyJ"):  # which is a JWT
             habitat = next((each for each in members.values() if _is_same(token, key_of(each))), None)
         if habitat and not habitat.is_leaving:
             request.state.habitat = habitat

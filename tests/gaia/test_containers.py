@@ -1,12 +1,15 @@
 """What a habitat's container is given, and what it is not."""
 
+import io
 import json
 import sys
 
 import jwt
+import pytest
 
 from tests.gaia.running import RUNS_COMMANDS, SLOW_SECONDS, Gaia, Visitor
-from tests.support.habitats import put
+from tests.support.habitats import calls, put, repository
+from tests.support.postgresql import running_postgresql
 from tests.support.machine import ROOT
 from tests.support.served import answer_of, message
 from tests.support.waiting import until
@@ -187,3 +190,60 @@ def test_a_habitat_of_an_imported_registry_keeps_its_volume_its_key_and_its_sess
     assert docker.client.volume_labels(volume) is not None
     gaia.create(name)
     assert gaia.show(name)["volume"] == volume
+
+
+@pytest.mark.full
+def test_gaia_in_a_container_of_the_same_engine_joins_its_habitats_network(host, docker):
+    api, passed_on = docker.client.api, ("VLLM_BASE_URL", "HABITAT_PROVIDER", "HABITAT_MODEL")
+    made = api.create_container(
+        "habitat",
+        ["umwelten", "habitat", "gaia", "--data-dir", "/data/gaia"],
+        user="0",
+        environment={name: host.env[name] for name in passed_on} | {"GAIA_DATA_DIR": "/data/gaia"},
+        host_config=api.create_host_config(binds=[f"{docker.socket}:/var/run/docker.sock"]),
+    )
+    host.callback(api.remove_container, made, v=True, force=True)
+    api.start(made)
+    until(lambda: b"Serving Gaia" in api.logs(made), seconds=SLOW_SECONDS)
+
+    def run(*arguments):
+        return api.exec_start(api.exec_create(made, ["umwelten", "gaia", *arguments])).decode()
+
+    run("create", "boss")
+    run("create", "clerk", "--parent", "boss")
+    answer = run("ask", "boss", calls(["ask_remote_agent", {"agentId": "clerk", "message": "SAY filed"}]))
+
+    assert [run("remove", each, "--delete-volume").split()[2] for each in ("clerk", "boss")] == ["removed."] * 2
+    assert answer == '["filed"]\n'
+
+
+@pytest.mark.full
+def test_a_habitat_that_keeps_crashing_is_given_up_with_the_end_of_its_log(gaia, docker):
+    recipe = b'FROM habitat\nCMD ["sh", "-c", "echo out of luck; exit 3"]'
+    list(docker.client.api.build(fileobj=io.BytesIO(recipe), tag="crashing", rm=True))
+    ada = gaia.create("doomed", image="crashing")
+
+    task = ada.begin("Hello")
+
+    assert "exited with 3" in answer_of(ada.task_in(task, "failed"))
+    shown = gaia.show("doomed")
+    assert (shown["state"], shown["log"], gaia.starts("doomed"), gaia.containers()) == ("crashed", "out of luck\n", 6, [])
+
+
+@pytest.mark.full
+def test_a_fleet_on_postgresql_audits_itself_against_its_standards(host, docker, postgresql_here):
+    gaia = Gaia(host, docker, env={"UMWELTEN_DATABASE_URL": postgresql_here})
+    gaia.create("shop", mounts=[str(repository(host.home / "standards", {"rules.md": "Have a README."}))])
+    gaia.create("other")
+
+    [result] = gaia.use("broadcast_standards")
+
+    assert (result["habitatId"], result["state"], result["findings"]) == ("shop", "completed", "Hello.")
+    assert gaia.restart().api("GET", "standards-audit/latest")["results"] == [result]
+    assert "UMWELTEN_DATABASE_URL" not in gaia.environment("shop")
+
+
+@pytest.fixture
+def postgresql_here(host):
+    with running_postgresql() as new_database:
+        yield new_database()

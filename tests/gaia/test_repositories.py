@@ -126,7 +126,8 @@ def test_a_declared_habitat_is_provisioned_refreshed_exported_and_imported(gaia,
     file = host.home / "shop.tar.gz"
     gaia.machine.start("gaia", "export", "shop", file, "--data-dir", gaia.data).finish(seconds=SLOW_SECONDS)
     with tarfile.open(file) as export:
-        assert [each.name for each in export if each.isreg() and b"-value-01" in export.extractfile(each).read()] == []
+        assert [each.name for each in export if each.isreg() and b"own-value" in export.extractfile(each).read()] == []
+        assert {"data/config.json", "data/secrets.json"} & set(export.getnames()) == {"data/config.json"}
     assert "already a habitat shop" in gaia.cli("import", file, expect=1).err
     gaia.cli("import", file, "--id", "branch")
     recalled = gaia.visit("branch").ask("RECALL", contextId="c")

@@ -29,6 +29,7 @@ from umwelten.infra.sealing import is_sealed
 from umwelten.infra.threads import BackgroundLoop, in_thread, start_thread
 
 CLOSE_SECONDS = 5
+REPLACING_SECONDS = 1
 
 
 class Fleet:
@@ -140,7 +141,9 @@ class Fleet:
 
     async def awake(self, wanted: str, order: Order = "wake", seconds: float | None = None) -> Member:
         """Wake it, and wait until it is or the time is up. Raises the Problem of one that cannot start."""
-        if (member := self.registry.find(wanted)).takes_requests and order == "wake" and not member.is_stale:
+        if (member := self.registry.find(wanted)).is_stale:  # one that is idle is about to be replaced
+            await self._settled(member, lambda it: not (it.is_stale and it.takes_requests), REPLACING_SECONDS)
+        if (member := self.registry.find(wanted)).takes_requests and order == "wake":
             self.grounds.capacity.expected[member.id] = time.time()
             return member
         member = await in_thread(lambda: self.order(wanted, order))

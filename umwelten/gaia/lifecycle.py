@@ -121,12 +121,14 @@ class Lifecycles:
                 )
 
     def _get_ready(self, member: Member) -> float | None:
-        now = time.monotonic()
+        # Many that start at once share the processor, and looking at each as often would only slow them.
+        starting = sum(each.state in ("starting", "provisioning") for each in self._registry.members.values())
+        now, pause = time.monotonic(), _READY_LOOK_SECONDS * starting
         if self.children.get(member, "/ready"):
             self._note_ready(member)
             return None
-        if now - self._looked_at.setdefault(member.id, now) < _CONTAINER_LOOK_SECONDS:
-            return _READY_LOOK_SECONDS
+        if now - self._looked_at.setdefault(member.id, now) < _CONTAINER_LOOK_SECONDS + pause * 4:
+            return pause
         self._looked_at[member.id] = now
         container = self._grounds.site.container_of(member.id)
         text = self._grounds.engine.logs(container, SHOWN_LINES) if container else ""
@@ -141,7 +143,7 @@ class Lifecycles:
             self._deadlines[member.id] = now + self._grounds.options.start_seconds
         if now > self._deadlines[member.id]:
             raise Problem("crashed", f"It was not ready after {self._grounds.options.start_seconds:g} s", text)
-        return _READY_LOOK_SECONDS
+        return pause
 
     def _note_ready(self, member: Member) -> None:
         self._forget(member)

@@ -57,7 +57,7 @@ def bridge_entry(habitat_id: str, agent: AgentEntry, parent: str | None, model: 
         raise InputError(f"The Bridge agent {agent.id} needs a gitRemote")
     more, left_out = (
         agent.model_extra or {},
-        {"kind", "mode", "project_path", "memory_path", *(agent.model_extra or ())},
+        {"kind", "project_path", "memory_path", *(agent.model_extra or ())},
     )
     inside = agent.model_dump(by_alias=True, exclude_defaults=True, exclude=left_out)
     inside |= {"kind": "repo", "projectPath": f"agents/{agent.id}/repo"}

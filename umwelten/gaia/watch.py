@@ -20,6 +20,7 @@ from umwelten.infra.errors import ConfigError, one_line
 # A habitat that has answered a moment ago may be about to be asked for that answer.
 QUIET_SECONDS = 0.5
 CROWDED_LOOK_SECONDS = 0.25
+REVIEW_SECONDS = 2
 SILENT_SECONDS = 120
 REFUSING_SECONDS = 60
 SHOWN_LINES = 40
@@ -38,14 +39,18 @@ class Watch:
         self._grounds, self._children, self._registry = grounds, children, grounds.registry
         self._silent_since: dict[str, float] = {}
         self._refused_since: dict[str, float] = {}
+        self._reviewed_at: dict[str, float] = {}
 
     def forget(self, habitat_id: str) -> None:
-        for noted in (self._silent_since, self._refused_since, self._grounds.capacity.sightings):
+        for noted in (self._silent_since, self._refused_since, self._reviewed_at, self._grounds.capacity.sightings):
             noted.pop(habitat_id, None)
 
     def watch(self, member: Member) -> float:
         grounds, capacity = self._grounds, self._grounds.capacity
-        review(grounds, member.id)
+        # A vault can be changed behind the Fleet's back, as by `umwelten habitat secrets`.
+        if time.monotonic() - self._reviewed_at.get(member.id, -REVIEW_SECONDS) >= REVIEW_SECONDS:
+            self._reviewed_at[member.id] = time.monotonic()
+            review(grounds, member.id)
         if (idle_since := self._look(member)) and self._is_bedtime(self._registry.members[member.id], idle_since):
             with self._registry.editing() as edit:
                 if edit[member.id].takes_requests and self._is_bedtime(edit[member.id], idle_since):
