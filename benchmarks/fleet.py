@@ -154,6 +154,7 @@ def main() -> None:
             pairs = [
                 (plain_serve_seconds(environment, str(n)), wake_seconds(gaia, str(n))) for n in range(given.runs + 1)
             ]
+            print("Seconds of each pair:", ", ".join(f"{peer:.1f} and {ours:.1f}" for peer, ours in pairs[1:]))
             plain, woken = (statistics.median(each) for each in zip(*pairs[1:], strict=True))
             awake, alone = awake_megabytes(gaia, engine), process.memory_info().rss / 2**20
             names = [gaia.api("POST", "habitats", {"id": f"h{number}"})["id"] for number in range(given.habitats)]

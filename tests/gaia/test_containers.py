@@ -9,8 +9,8 @@ import pytest
 
 from tests.gaia.running import RUNS_COMMANDS, SLOW_SECONDS, Gaia, Visitor
 from tests.support.habitats import calls, put, repository
-from tests.support.postgresql import running_postgresql
 from tests.support.machine import ROOT
+from tests.support.postgresql import running_postgresql
 from tests.support.served import answer_of, message
 from tests.support.waiting import until
 
@@ -227,7 +227,12 @@ def test_a_habitat_that_keeps_crashing_is_given_up_with_the_end_of_its_log(gaia,
 
     assert "exited with 3" in answer_of(ada.task_in(task, "failed"))
     shown = gaia.show("doomed")
-    assert (shown["state"], shown["log"], gaia.starts("doomed"), gaia.containers()) == ("crashed", "out of luck\n", 6, [])
+    assert (shown["state"], shown["log"], gaia.starts("doomed"), gaia.containers()) == (
+        "crashed",
+        "out of luck\n",
+        6,
+        [],
+    )
 
 
 @pytest.mark.full

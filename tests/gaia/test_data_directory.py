@@ -21,7 +21,7 @@ LISTED = {
     "createdAt": "2026-03-01T10:00:00.000Z",
     "config": {"name": "Night Owl", "defaultProvider": "vllm", "defaultModel": "model", "agents": []},
     "apiKey": KEY,
-    "secretBindings": ["FEED_KEY"],
+    "secretBindings": ["FEED_KEY", "HABITAT_API_KEY"],
     "containerPort": 7441,
     "cachedCard": {"card": {"name": "Night Owl", "description": "Reads the news"}, "fetchedAt": "2026-03-02T10:00:00Z"},
     "lastActivityAt": "2026-03-02T10:00:00.000Z",
@@ -63,6 +63,7 @@ def test_an_existing_directory_is_imported_once_and_its_secrets_are_encrypted(ba
     gaia = Gaia(bare)
 
     shown = gaia.show("Night Owl")
+    assert "night-owl is not given HABITAT_API_KEY" in gaia.process.err
     assert (shown["state"], shown["description"], shown["futureField"]) == ("dormant", "Reads the news", 1)
     assert (shown["createdAt"], shown["lastActivityAt"]) == (LISTED["createdAt"], LISTED["lastActivityAt"])
     assert (gaia.key_of("night-owl"), KEY in json.dumps(shown)) == (KEY, False)

@@ -7,22 +7,22 @@ from typing import Any
 
 from pydantic import Field, TypeAdapter
 
-from umwelten.gaia.entry import Capability, SecretName
+from umwelten.gaia.entry import Capability
 from umwelten.habitat.config import Section
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import read_config_text, write_atomically
-from umwelten.infra.json_files import checked
+from umwelten.infra.json_files import checked, json_value
 
 
 class Credential(Section):
-    name: SecretName
+    name: str = Field(min_length=1)
     label: str = ""
     provider: str = ""
     capabilities: list[str] = []
     scopes: list[str] = []
     dashboard_url: str | None = None
     source_vault_ref: str | None = None
-    status: str = Field("unknown")
+    status: str = "unknown"
     last_verified: str | None = None
 
     def as_json(self) -> dict[str, Any]:
@@ -39,10 +39,7 @@ class Catalogue:
 
     def all(self) -> list[Credential]:
         text = read_config_text(self._path) if self._path.exists() else ""
-        try:
-            found = json.loads(text) if text.strip() else []
-        except json.JSONDecodeError as error:
-            raise ConfigError(f"{self._path} line {error.lineno}: this is not valid JSON: {error.msg}") from None
+        found = json_value(self._path, text) if text.strip() else []
         if not isinstance(found, list):
             raise ConfigError(f"{self._path} must hold one JSON array, in brackets")
         return [checked(self._path, _CREDENTIAL, each, index) for index, each in enumerate(found)]

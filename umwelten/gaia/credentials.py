@@ -83,6 +83,7 @@ class Credentials:
         return {"habitatId": member.id, "secrets": listed, "missing": missing, "mintedByTheHabitat": minted}
 
     def add_credential(self, **fields: Any) -> Credential:
+        _checked(Wanted, name=fields["name"])
         self._catalogue.put(credential := _checked(Credential, **fields))
         self._audit.note("add_credential", self._by, credential=credential.name, capabilities=credential.capabilities)
         return credential

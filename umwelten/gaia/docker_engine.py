@@ -66,7 +66,7 @@ class DockerEngine:
         with self._connecting:
             if self._api is None:
                 where = kwargs_from_env(self._environ)
-                if "base_url" not in where and (context := ContextAPI.get_current_context()):
+                if "base_url" not in where and (context := ContextAPI.get_current_context()) and context.Host:
                     where = {"base_url": context.Host, "tls": context.TLSConfig}
                 self._api = docker.APIClient(**where, timeout=TIMEOUT_SECONDS, max_pool_size=_CONNECTIONS)
             return self._api

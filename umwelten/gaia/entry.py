@@ -15,13 +15,13 @@ MAX_ID_CHARS = 48
 _HOSTNAME = r"^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$"
 _IMAGE = r"^[a-z0-9][A-Za-z0-9_./:@-]{0,254}$"
 # What Gaia sets itself, and what decides which code a container runs.
-_RESERVED = re.compile(r"PATH|HOME|BASE_URL|(HABITAT|UMWELTEN|GAIA|TEMPORAL|LD)_\w*|PYTHON\w*")
+RESERVED = re.compile(r"PATH|HOME|BASE_URL|(HABITAT|UMWELTEN|GAIA|TEMPORAL|LD)_\w*|PYTHON\w*")
 
 
 def _secret_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}(:[!-+\--<>-~]{1,200})?", name):
         raise ValueError(f'a secret\'s name is letters, digits and _, unlike "{one_line(name, 60)}"')
-    if _RESERVED.fullmatch(name):
+    if RESERVED.fullmatch(name):
         raise ValueError(f"{name} is a setting of the container, and cannot be given as a secret")
     return name
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, TypeAdapter
 
 from umwelten.core.store import records
-from umwelten.gaia.entry import Entry, id_for
+from umwelten.gaia.entry import RESERVED, Entry, id_for
 from umwelten.gaia.vaults import wanted_by
 from umwelten.habitat.config import Section
 from umwelten.habitat.work_directory import WorkDirectory
@@ -51,7 +51,8 @@ def read_registry(directory: WorkDirectory) -> list[tuple[Entry, Listed]]:
     for index, given in enumerate(listed):
         rest = checked(file, _LISTED, given, "habitats", index)
         fields = {"name": given.get("id")} | {key: value for key, value in given.items() if key not in _KEYS}
-        entry, place = checked(file, _ENTRY, fields, "habitats", index), place_of(file, "habitats", index)
+        place = place_of(file, "habitats", index)
+        entry = checked(file, _ENTRY, _without_settings(fields), "habitats", index)
         try:
             entry = entry.model_copy(update={"id": id_for(entry.id)})
         except InputError as error:
@@ -59,6 +60,20 @@ def read_registry(directory: WorkDirectory) -> list[tuple[Entry, Listed]]:
         if found.setdefault(entry.id, (entry, rest))[0] is not entry:
             raise ConfigError(f"{place}: there is already a habitat {entry.id}")
     return list(found.values())
+
+
+def _without_settings(fields: dict[str, Any]) -> dict[str, Any]:
+    """A setting of the container that was bound as a secret is no reason to refuse the whole fleet."""
+
+    def is_one(item: object) -> bool:
+        return bool(RESERVED.fullmatch(str(item.get("name") if isinstance(item, dict) else item)))
+
+    left_out = []
+    for holder, key in ((fields, "secretBindings"), (fields.get("config"), "requiredSecrets")):
+        if isinstance(holder, dict) and isinstance(listed := holder.get(key), list):
+            left_out += [each["name"] if isinstance(each, dict) else each for each in listed if is_one(each)]
+            holder[key] = [each for each in listed if not is_one(each)]
+    return fields | ({"leftOutOnImport": sorted(set(left_out))} if left_out else {})
 
 
 def import_registry(fleet: "Fleet", listed: list[tuple[Entry, Listed]]) -> None:
@@ -75,6 +90,10 @@ def import_registry(fleet: "Fleet", listed: list[tuple[Entry, Listed]]) -> None:
                 copies = sorted({*entry.secret_bindings, *wanted_by(entry)})
                 fleet.enrol(edit, entry, rest.api_key, **known, inherits=True, taken_back=copies)
                 taken.append(entry.id)
+                if left_out := (entry.model_extra or {}).get("leftOutOnImport"):
+                    log.warning(
+                        "%s is not given %s, as Gaia makes a container's settings.", entry.id, ", ".join(left_out)
+                    )
     if listed:
         with editing_json(grounds.directory.root / FILE) as registry:
             for each in registry["habitats"]:

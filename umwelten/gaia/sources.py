@@ -49,6 +49,8 @@ def declaration_at(url: str, branch: str | None, token: str | None) -> tuple[Cha
         if file.is_symlink() or not file.is_file():
             raise InputError(f"{without_credentials(url)} has no file habitat.json at its root")
         try:
+            if not read_config_text(file).strip():
+                raise InputError("habitat.json is empty; `{}` declares a habitat without mounts")
             found = {key: value for key, value in read_json_object(file).items() if key not in ("$schema", "id")}
             if refused := [key for key in found if key.replace("_", "").lower() in map(str.lower, _NOT_DECLARED)]:
                 raise InputError(f"habitat.json may not hold {refused[0]}; whoever applies it gives that")

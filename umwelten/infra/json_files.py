@@ -48,13 +48,17 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return json_object(path, read_config_text(path) if path.exists() else "")
 
 
-def json_object(path: Path, text: str) -> dict[str, Any]:
+def json_value(path: Path, text: str) -> object:
     try:
-        found = json.loads(text) if text.strip() else {}
+        return json.loads(text)
     except json.JSONDecodeError as error:
         raise ConfigError(f"{path} line {error.lineno}: {_cause(error)}") from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply") from None
+
+
+def json_object(path: Path, text: str) -> dict[str, Any]:
+    found = json_value(path, text) if text.strip() else {}
     if not isinstance(found, dict):
         raise ConfigError(f"{path} must hold one JSON object, in braces")
     return found
