@@ -89,6 +89,8 @@ class _Exchange:
             return Events(self._events(row.task))
         if row and not await self._is_with_the_habitat() and (row := self._row()) and (row.letter or row.is_final):
             return JSONResponse(self._for_an_ask(row))
+        if not call.sends:
+            forwarding.refuse_if_stopped(self._member)
         return await self._forwarded()
 
     def _row(self) -> AskRow | None:
@@ -103,7 +105,10 @@ class _Exchange:
         ):
             raise Refusal(429, f"Too many messages are waiting for {self._id} to wake", RETRY_SOON)
         headers = forwarding.headers_for(self._request, self._caller, self._member) | {"accept": "application/json"}
-        asks.add(edit.tx, self._id, asker, task, self._call.as_letter(), headers)
+        hook = self._call.webhook(task["id"], self._origin)
+        asks.add(
+            edit.tx, self._id, asker, task, {"request": self._call.as_letter(), "headers": headers, "webhook": hook}
+        )
 
     def _withdraw(self) -> None:
         """Unless it may be on its way to the habitat, which then has to cancel it."""

@@ -41,6 +41,12 @@ def headers_for(request: Request, caller: Caller, member: Member) -> dict[str, s
     return kept | {f"x-forwarded-{name}": value for name, value in forwarded.items()} | {"accept-encoding": "identity"}
 
 
+def refuse_if_stopped(member: Member) -> None:
+    """For a request that only looks, which must not undo an operator's stop."""
+    if member.state == "stopped":
+        raise Refusal(409, f"{member.id} has been stopped; a message to it, or a start, wakes it")
+
+
 async def send(request: Request, caller: Caller, member: Member, target: str, body: bytes) -> httpx2.Response | None:
     """None if the habitat has turned it away because it is going to sleep. The caller closes the response."""
     grounds, http = caller.office.grounds, caller.office.http

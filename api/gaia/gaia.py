@@ -6,13 +6,13 @@ import json
 import os
 import socket
 import uuid
-from collections.abc import Callable
 from typing import IO, Any, Self
 
 from starlette.types import ASGIApp
 
 from umwelten.api.common.running import bind, run_app, url_of
 from umwelten.api.gaia.app import build_apps
+from umwelten.api.gaia.closing import Closing
 from umwelten.api.gaia.office import Office
 from umwelten.api.habitat.door import Door
 from umwelten.core.engine import default_engine
@@ -163,22 +163,21 @@ class Gaia:
             Call.model_validate(call), self.url, login_name()
         )
         host.mount("the fleet", fleet_tools(fleet))
-        await self._serve(whole, self._listener, self._door.drain)
+        await self._serve(whole, self._listener)
         await host.lease.hold()
         host.steward = fleet
         await self.habitat.serve()
         write_atomically(address.file_of(self._directory), json.dumps({"url": self.url}))
 
-    async def _serve(self, app: ASGIApp, listener: socket.socket, drain: Callable[[], Any] | None = None) -> None:
-        has_started = asyncio.Event()
+    async def _serve(self, app: ASGIApp, listener: socket.socket) -> None:
+        has_started, closing = asyncio.Event(), Closing(app)
 
         async def until_closed() -> None:
             has_started.set()
             await self._stopping.wait()
-            if drain:
-                await drain()
+            closing.close()
 
-        self._serving.append(serving := asyncio.create_task(run_app(app, listener, until_closed)))
+        self._serving.append(serving := asyncio.create_task(run_app(closing, listener, until_closed)))
         await asyncio.wait([serving, asyncio.create_task(has_started.wait())], return_when=asyncio.FIRST_COMPLETED)
 
     async def _listen(self, at: str) -> int | None:
@@ -197,12 +196,14 @@ class Gaia:
 
     async def _close(self) -> None:
         host = self.habitat._host
+        if host.steward:
+            await self._door.drain()
+        await self.habitat.close()  # its running steps may need the proxy in order to finish
         self._stopping.set()
         await asyncio.gather(*self._serving, return_exceptions=True)
         if host.steward:
             await self._fleet.close()
             await self._office.http.aclose()
-        await self.habitat.close()
         host.steward = host.directory_service = None
         host.mount("the fleet", ())
         self._listener.close()

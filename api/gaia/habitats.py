@@ -68,8 +68,9 @@ async def change(habitat_id: str, body: Changes, caller: Operator) -> Json:
 @router.delete("/{habitat_id}")
 async def remove(habitat_id: str, caller: Operator, deleteVolume: bool = False) -> Json:
     """Its volume stays, unless `deleteVolume` is given."""
-    member = await caller.fleet.remove(habitat_id, caller.user.id, with_volume=deleteVolume)
-    return {"removed": True, "id": member.id, "keptVolume": None if deleteVolume else member.volume}
+    habitat_id = caller.fleet.registry.find(habitat_id).id
+    kept = await caller.fleet.remove(habitat_id, caller.user.id, with_volume=deleteVolume)
+    return {"removed": True, "id": habitat_id, "keptVolume": kept}
 
 
 @router.post("/{habitat_id}/start")

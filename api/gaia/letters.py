@@ -10,11 +10,13 @@ from a2a.types import a2a_pb2 as a2a
 from google.protobuf.json_format import MessageToDict, ParseDict
 from pydantic_core import to_json
 
+from umwelten.core.spec import Webhook
 from umwelten.core.task import checked_id, task_id_for
 from umwelten.gaia import asks
 from umwelten.gaia.asks import Json
 from umwelten.habitat.a2a_view import with_whole_numbers
 from umwelten.habitat.threads import checked_context
+from umwelten.habitat.webhooks import checked_webhook
 from umwelten.infra.errors import InputError
 from umwelten.protocols.a2a_names import WAITING_FOR
 
@@ -51,6 +53,10 @@ class Call:
         return self.method in _STREAMING
 
     @property
+    def sends(self) -> bool:
+        return self.method in _SENDING
+
+    @property
     def begins_a_task(self) -> bool:
         return self.method in _SENDING and not self.task_id
 
@@ -67,7 +73,8 @@ class Call:
     def with_a_context(self) -> Self:
         """Gaia has to name it before the habitat could."""
         message = self._part("message")
-        if not (isinstance(message.get("parts"), list) and message["parts"]):
+        is_the_users = message.get("role") in (["user"] if self.is_old else ["ROLE_USER", a2a.ROLE_USER])
+        if not (is_the_users and isinstance(message.get("parts"), list) and message["parts"]):
             raise InputError("A message needs the user's role and at least one part")
         given = message.get("contextId") or message.get("context_id") or str(uuid.uuid4())
         request = copy.copy(self.request)
@@ -92,6 +99,22 @@ class Call:
         wishes |= {"blocking": False} if self.is_old else {"returnImmediately": True}
         params = self.request["params"] | {"configuration": wishes}
         return {"jsonrpc": "2.0", "id": 1, "method": "message/send" if self.is_old else "SendMessage", "params": params}
+
+    def webhook(self, task_id: str, origin: str) -> Json | None:
+        wishes = self._part("configuration")
+        if not isinstance(
+            given := wishes.get("pushNotificationConfig") or wishes.get("taskPushNotificationConfig"), dict
+        ):
+            return None
+        try:
+            proof = given.get("authentication") or {}
+            fields = {"name": given.get("id") or task_id, "url": given.get("url"), "token": given.get("token")}
+            fields |= {"scheme": proof.get("scheme") or (proof.get("schemes") or [None])[0], "origin": origin}
+            fields |= {"credentials": proof.get("credentials"), "version": "0.3" if self.is_old else "1.0"}
+            hook = Webhook.model_validate({name: value for name, value in fields.items() if value})
+        except (ValueError, AttributeError, LookupError, TypeError):
+            raise InputError("The push notification config needs a url, and text for its other fields") from None
+        return checked_webhook(hook).model_dump(mode="json")
 
     def showing(self, task: Json, origin: str, waiting_for: str | None = None) -> Json:
         """The reply that gives this Task."""

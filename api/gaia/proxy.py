@@ -18,6 +18,7 @@ router = APIRouter(prefix="/api/habitats/{habitat_id}", tags=["Fleet proxy"])
 
 _UNDER_API = re.compile(r"(chat|status|sessions|artifacts|contexts|tasks)(/.*)?")
 _AS_THEY_ARE = re.compile(r"health|mcp|(files|v1|api(?!/sleep))/.*")
+_ASKING = re.compile(r"mcp|api/chat|v1/chat/completions|api/tasks/[^/]+/(approve|deny|steer)")
 _NEVER_WAKING = ("health", "api/status", "api/activity")
 
 
@@ -26,6 +27,8 @@ def reachable(caller: Caller, habitat_id: str) -> Member:
     member = caller.fleet.registry.find(habitat_id)
     if member.entry.bridge and not (caller.user.is_operator or caller.user.is_passed_on):
         raise not_found("habitat", habitat_id)
+    if member.is_leaving:
+        raise Refusal(409, f"{member.id} is being removed")
     return member
 
 
@@ -64,6 +67,8 @@ async def proxy(habitat_id: str, rest: str, request: Request, caller: Caller) ->
     raw, query = request.scope["raw_path"].decode("latin-1").split("/", 4)[-1], request.url.query
     target = f"/{prefix}{raw}" + (f"?{query}" if query else "")
     if path not in _NEVER_WAKING:
+        if not _ASKING.fullmatch(path):
+            forwarding.refuse_if_stopped(member)
         is_repeatable, body = request.method == "GET", await request.body()
         sent = await forwarding.wake_and_send(request, caller, member.id, target, body, is_repeatable=is_repeatable)
         return forwarding.passed_back(sent)

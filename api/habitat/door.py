@@ -165,7 +165,7 @@ class Door:
     async def drain(self) -> None:
         """Take no new Task, and give those that callers are following the grace period."""
         self.is_draining = True
-        deadline = time.monotonic() + settings().grace_seconds
+        deadline = time.monotonic() + (0 if self.is_asleep else settings().grace_seconds)  # Gaia answers for it then
         while (self.waiting or self._entering) and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
         self._is_closed = True

@@ -9,12 +9,15 @@ import pytest
 
 from tests.gaia.running import Gaia
 from tests.project.test_docs import FOR_A_FLEET
-from tests.support.habitats import put
+from tests.support.habitats import configure, put
 from tests.support.served import answer_of
+from tests.support.stand_in import Response, stand_in
+from tests.support.waiting import until
 from umwelten import ConfigError
 from umwelten import Gaia as Library
 
 KEY = f"gaia_{'cd' * 24}"
+GET_UNKNOWN = {"jsonrpc": "2.0", "id": 1, "method": "tasks/get", "params": {"id": "unknown"}}
 LISTED = {
     "id": "night-owl",
     "name": "Night Owl",
@@ -46,11 +49,29 @@ def test_without_docker_the_state_is_named_and_asks_wait_through_a_restart(bare)
     assert ada.rpc("tasks/cancel", id=task["id"])["status"]["state"] == "canceled"
     assert ada.reply("message/send", message={"role": "user", "parts": []})["error"]["code"] == -32602
     assert gaia.cli("stop", "desk").out == "desk is stopped.\n"
+    assert {ada.get("/sessions").status_code, ada.post("/a2a", json=GET_UNKNOWN).status_code} == {409}
     assert gaia.api("DELETE", "habitats/desk")["removed"]
 
+    assert "no habitat" in gaia.cli("ask", "desk", "Hello", expect=1).err
+
+
+def test_an_ask_is_followed_through_gaias_restart_and_its_webhook_is_told_of_its_end(bare):
+    gaia = Gaia(bare)
+    configure(gaia.data, name="Gaia", allowedHosts=["127.0.0.1"])
+    ada = gaia.create("desk")
+    asking = bare.start("gaia", "ask", "desk", "Hello", "--data-dir", gaia.data)
+    task_id = until(lambda: re.search(r"Task (\S+) waits for .*No Docker", asking.err))[1]
+
+    with stand_in(lambda _: Response()) as (url, received):
+        ada.rpc("tasks/cancel", id=ada.begin("Never mind", webhook={"url": url, "token": "mine"}))
+        [told] = until(lambda: received)
+    assert (told.json["status"]["state"], told.headers["x-a2a-notification-token"]) == ("canceled", "mine")
+
     gaia.process.terminate()
-    gaia.process.finish()
+    assert "Traceback" not in gaia.process.finish().err
     assert "No Gaia runs in" in gaia.cli("list", expect=1).err
+    gaia.restart().visit("desk").rpc("tasks/cancel", id=task_id)
+    assert f"Task {task_id} canceled" in asking.finish(1).err
 
 
 def test_an_existing_directory_is_imported_once_and_its_secrets_are_encrypted(bare):
@@ -84,6 +105,8 @@ def test_an_existing_directory_is_imported_once_and_its_secrets_are_encrypted(ba
         ("Lark", shown["container"])
     ]
     assert moved.api("POST", "habitats/lark/start", expect=[503])["state"] == "no-docker"
+    assert "will be removed as soon as" in moved.api("DELETE", "habitats/lark", expect=[503])["error"]
+    assert (moved.show("lark")["state"], moved.show("lark")["volume"]) == ("removing", "gaia-night-owl-data")
 
     moved.process.crash()
     [key] = (bare.home / ".umwelten" / "keys").iterdir()

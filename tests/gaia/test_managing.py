@@ -1,11 +1,13 @@
 """Entries, declarations, the catalogue, and who may do what. None of it needs Docker."""
 
+import contextlib
 import json
+import sqlite3
 
 import pytest
 
 from tests.gaia.running import Gaia
-from tests.support.habitats import calls, configure, put, repository
+from tests.support.habitats import calls, configure, put, repository, saved_config
 from tests.support.machine import Machine
 from tests.support.served import answer_of, name, talkative
 from tests.support.stand_in import Response, stand_in
@@ -62,6 +64,14 @@ def test_a_habitat_is_created_and_changed_and_has_gaias_model_by_default(gaia):
         | {"projectPath": "agents/manual/repo", "gitRemote": "example/manual"}
     ]
     assert "already a habitat" in gaia.api("POST", "habitats", {"id": "my-shop"}, expect=[409])["error"]
+
+    gaia.create("clerk", parent="My Shop!")
+    peers = gaia.api("PUT", "habitats/my-shop", {"config": {"agents": [{"id": "clerk", "kind": "remote-habitat"}]}})
+    assert [each["id"] for each in peers["config"]["agents"]] == ["clerk", "manual"]
+    gaia.api("PUT", "habitats/clerk", {"requiredSecrets": []})
+    assert (
+        "bindings do not count" in gaia.api("PUT", "habitats/clerk", {"secretBindings": ["K"]}, expect=[400])["error"]
+    )
 
     def model_after(**fields):
         config = gaia.use("update_habitat_config", id="my-shop", **fields)["config"]
@@ -146,6 +156,26 @@ def test_a_model_needs_a_yes_to_hand_out_a_secret_or_a_folder_or_to_delete_a_vol
     gaia.api("GET", "habitats/risky", expect=[404])
     gaia.operator.say("yes", taskId=tasks["the secret PAY_KEY"]["id"])
     assert gaia.show("risky")["secretBindings"] == ["PAY_KEY"]
+
+
+def test_a_bridge_agents_secrets_are_bound_in_its_entry_and_so_last(gaia):
+    configure(gaia.data, name="Gaia", agents=[{"id": "shop", "kind": "bridge", "gitRemote": "a/b", "secrets": ["OLD"]}])
+    gaia.api("POST", "secrets", {"name": "NEW", "value": "new-value-0123456789"})
+
+    def after_a_call():
+        [agent] = saved_config(gaia.data)["agents"]
+        gaia.operator.post("/directory/resolve", json={"agent": agent, "store": identity}).raise_for_status()
+        return gaia.show("bridge-shop")["secretBindings"]
+
+    with contextlib.closing(sqlite3.connect(gaia.data / ".umwelten/store/store.db")) as store:
+        [(identity,)] = store.execute("SELECT identity FROM store")
+    assert after_a_call() == ["OLD"]
+    gaia.api("PUT", "habitats/bridge-shop/secrets/NEW")
+    gaia.api("DELETE", "habitats/bridge-shop/secrets/OLD")
+
+    assert after_a_call() == saved_config(gaia.data)["agents"][0]["secrets"] == ["NEW"]
+    assert "follows the entry" in gaia.api("PUT", "habitats/bridge-shop", {"image": "other"}, expect=[409])["error"]
+    configure(gaia.data, name="Gaia")
 
 
 def test_only_an_operator_manages_the_fleet(gaia):

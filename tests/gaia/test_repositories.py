@@ -1,15 +1,21 @@
 """Owned and Mounted repositories, Bridge agents, and moving a habitat."""
 
+import base64
+import gzip
 import io
 import json
+import subprocess
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from tests.gaia.running import RUNS_COMMANDS, SLOW_SECONDS, Gaia
+from tests.support.docker_engine import ELSEWHERE
 from tests.support.habitats import calls, configure, repository
 from tests.support.served import answer_of
+from tests.support.stand_in import Response, stand_in
 
 
 def wheel():
@@ -134,3 +140,23 @@ def test_a_declared_habitat_is_provisioned_refreshed_exported_and_imported(gaia,
     assert ("plums" in recalled, "pears" in recalled) == (True, True)
     assert gaia.show("branch")["volume"] != gaia.show("shop")["volume"]
     assert "OWN_KEY" not in gaia.environment("branch")
+
+
+@pytest.mark.full
+def test_a_password_in_a_url_opens_the_repository_and_is_in_no_file(gaia, host):
+    shop = repository(host.home / "shop", {"STIMULUS.md": "---\nrole: grocer\n---\n"})
+    subprocess.run(["git", "update-server-info"], cwd=shop, check=True)
+
+    def answer(request):
+        if request.headers.get("authorization") != f"Basic {base64.b64encode(b'ada:hunter2secret').decode()}":
+            return Response(status=401, headers={"www-authenticate": 'Basic realm="git"'})
+        file = shop / ".git" / request.path.partition("?")[0].removeprefix("/shop/")
+        return Response(file.read_bytes()) if file.is_file() else Response(status=404)
+
+    with stand_in(answer, ELSEWHERE) as (url, _):
+        ada = gaia.create("shop", gitUrl=f"{url.replace('//', '//ada:hunter2secret@')}/shop")
+        assert "grocer" in ada.ask("SYSTEM")
+    export = gaia.api("POST", "habitats/shop/export")["file"]
+
+    stored = [each.read_bytes() for each in gaia.data.rglob("*") if each.is_file()]
+    assert not any(b"hunter2secret" in each for each in [*stored, gzip.decompress(Path(export).read_bytes())])

@@ -140,3 +140,31 @@ def test_a_habitat_calls_a_peer_below_it_directly_and_gives_up_its_place_while_i
     assert door.get("/api/habitats").json() == {"habitats": []}
     assert gaia.starts("stranger") == 0
     assert "below itself" in json.dumps(gaia.api("PUT", "habitats/boss", {"parent": "clerk"}, expect=[400]))
+
+
+@pytest.mark.full
+def test_gaias_tool_passes_an_approval_up_and_the_other_protocols_wake_a_habitat_too(host, docker):
+    gaia = Gaia(host, docker, env=SLEEPY)
+    ada = gaia.create("desk")
+    command = calls(["bash", {"command": "echo approved"}])
+
+    task = gaia.operator.say(calls(["ask_habitat", {"id": "desk", "message": command}]))
+    assert (task["status"]["state"], "desk wants to run bash" in answer_of(task)) == ("input-required", True)
+    gaia.in_state("desk", "dormant")
+    assert "approved" in answer_of(gaia.operator.say("yes", taskId=task["id"]))
+
+    gaia.in_state("desk", "dormant")
+    assert (
+        "Asia/Tokyo"
+        in ada.mcp("tools/call", name="current_time", arguments={"timezone": "Asia/Tokyo"})["content"][0]["text"]
+    )
+    gaia.in_state("desk", "dormant")
+    reply = ada.post(
+        "/v1/chat/completions", json={"model": "desk", "messages": [{"role": "user", "content": "SAY hi"}]}
+    )
+    assert reply.json()["choices"][0]["message"]["content"] == "hi"
+    gaia.in_state("desk", "dormant")
+    assert (
+        "streamed"
+        in ada.post("/chat", json={"id": "t", "messages": [{"role": "user", "content": "SAY streamed"}]}).text
+    )

@@ -34,7 +34,7 @@ def events(*items):
 
 
 @contextlib.contextmanager
-def stand_in(answer):
+def stand_in(answer, host="127.0.0.1"):
     """Gives the server's URL and the list of what it has received."""
     received = []
 
@@ -58,9 +58,9 @@ def stand_in(answer):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer((host, 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_address[1]}", received
+            yield f"http://{host}:{server.server_address[1]}", received
         finally:
             server.shutdown()

@@ -1,6 +1,7 @@
 """`umwelten gaia`: managing the fleet of a running Gaia. Each command is a call to its REST routes."""
 
 import asyncio
+import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -131,7 +132,9 @@ def ask(
     user_id = found.call("GET", "me")["userId"]
 
     async def locate() -> tuple[str, str]:
-        return f"{Gaia(data_dir, url).url}/api/habitats/{habitat_id}", found.token()
+        with contextlib.suppress(ConfigError):  # a Gaia that is restarting has not said yet where it is
+            found.url = Gaia(data_dir, url).url
+        return f"{found.url}/api/habitats/{habitat_id}", found.token()
 
     async def talk() -> bool:
         async with RemoteAgent(*await locate()) as agent:
@@ -175,6 +178,8 @@ def export_habitat(
     """Save a habitat with its files and memory, and without its secrets. Prints the file's path on Gaia's machine."""
     if file and (found := Gaia(data_dir, url)).directory is None:
         raise InputError(f"The export is saved on the machine of {found.url}, so leave FILE out")
+    if file and file.is_file():
+        raise InputError(f"{file} exists; name another file")
     made = Gaia(data_dir, url).call("POST", "habitats", id, "export")["file"]
     try:
         print(shutil.move(made, file) if file else made)

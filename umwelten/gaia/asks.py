@@ -7,6 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
+from umwelten.core.spec import Webhook
+from umwelten.core.store import jobs, webhooks
 from umwelten.core.store.rows import ASKS
 from umwelten.core.store.tables import AskRow
 from umwelten.habitat.transcripts import timestamp
@@ -30,9 +32,9 @@ GAIA = Asker("gaia", True)
 """For Gaia's own calls, which make no Task."""
 
 
-def add(tx: Connection, habitat_id: str, asker: Asker, task: Json, request: Json, headers: Mapping[str, str]) -> bool:
-    """False if that Task is known."""
-    letter = {"request": request, "headers": dict(headers), "name": asker.name, "email": asker.email}
+def add(tx: Connection, habitat_id: str, asker: Asker, task: Json, letter: Json) -> bool:
+    """The letter has the `request`, its `headers` and any `webhook`. False if that Task is known."""
+    letter = letter | {"name": asker.name, "email": asker.email}
     who = {"habitat_id": habitat_id, "task_id": task["id"], "user_id": asker.id, "is_operator": asker.is_operator}
     return ASKS.insert_if_new(tx, **who, letter=letter, task=task, is_final=False, created_at=time.time())
 
@@ -58,6 +60,9 @@ def note_delivered(tx: Connection, row: AskRow) -> None:
 
 
 def end(tx: Connection, row: AskRow, state: str, text: str | None) -> None:
+    """No habitat will tell its webhook, so Gaia does."""
+    if hook := (row.letter or {}).get("webhook"):
+        webhooks.add(tx, row.task_id, Webhook.model_validate(hook), jobs.UNPLACED)
     ASKS.update(tx, row.habitat_id, row.task_id, letter=None, task=in_state(row.task, state, text), is_final=True)
 
 

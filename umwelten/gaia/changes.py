@@ -8,7 +8,17 @@ from pydantic import ConfigDict, ValidationError, field_validator
 
 from umwelten.core.models.providers import find_provider
 from umwelten.core.models.runner import ModelDetails
-from umwelten.gaia.entry import Capability, Entry, GitHubScope, Mount, StorageScope, checked_entry, id_for, with_mounts
+from umwelten.gaia.entry import (
+    Capability,
+    Entry,
+    GitHubScope,
+    Mount,
+    StorageScope,
+    checked_entry,
+    id_for,
+    keeping_mounts,
+    with_mounts,
+)
 from umwelten.habitat.config import Section
 from umwelten.habitat.schedules import Schedule
 from umwelten.infra.errors import ConfigError, InputError, list_problems
@@ -72,6 +82,10 @@ class Changes(Section):
         config = (
             fields["config"] | (self.config or {}) | {to: given[at] for at, to in _IN_CONFIG.items() if at in given}
         )
+        if self.secret_bindings and self.required_secrets is None and config.get("requiredSecrets") is not None:
+            raise InputError(f"{entry.id} has requiredSecrets, beside which bindings do not count; bind each secret")
+        if self.mounts is None and "agents" in (self.config or {}):
+            config["agents"] = keeping_mounts(config["agents"], entry.config.get("agents") or ())
         if self.mounts is not None:
             config["agents"] = with_mounts(config.get("agents") or (), self.mounts)
         fields |= {name: given[name] for name in _IN_ENTRY if name in given}

@@ -5,10 +5,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from umwelten.gaia.catalogue import Credential
-from umwelten.gaia.entry import Capability, Entry, Wanted
+from umwelten.gaia.entry import Capability, Entry, Wanted, checked_entry
 from umwelten.gaia.fleet import Fleet
 from umwelten.gaia.member import Member
+from umwelten.gaia.problems import Conflict
+from umwelten.gaia.tree import bridge_id
 from umwelten.gaia.vaults import wanted_by
+from umwelten.habitat.agents.roster import update_agent
 from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.errors import InputError, list_problems, one_line
 
@@ -46,6 +49,8 @@ class Credentials:
 
         if not (self._fleet.registry.find(habitat).entry.vault_toml or self._vaults.shared(name)):
             raise InputError(f'The master vault has no secret "{one_line(name, 80)}"; set it first')
+        if (member := self._fleet.registry.find(habitat)).entry.bridge:
+            return self._set_for_bridge(member, list(dict.fromkeys([*member.entry.secret_bindings, name])))
         return self._fleet.change(habitat, bound, self._by)
 
     def unbind_secret(self, habitat: str, name: str) -> Member:
@@ -64,7 +69,29 @@ class Credentials:
         member = self._fleet.registry.find(habitat)
         if not (self.remove_secret(name, member.id) or name in wanted_by(member.entry)):
             raise InputError(f'{member.id} has no secret "{one_line(name, 80)}"')
-        return self._fleet.change(member.id, unbound, self._by)
+        if member.entry.bridge and name in member.entry.secret_bindings:
+            return self._set_for_bridge(member, [each for each in member.entry.secret_bindings if each != name])
+        return self._fleet.change(member.id, unbound, self._by, follows_agent=True)
+
+    def _set_for_bridge(self, member: Member, names: list[str]) -> Member:
+        """In the agent's own entry too, which its habitat follows at each call."""
+        agent_id = str(member.entry.bridge)
+
+        def listing(entry: Entry) -> Entry:
+            changed = {"secrets": names, "identity": {}}
+            return _configured(
+                entry, agents=[it | changed if it["id"] == agent_id else it for it in entry.config["agents"]]
+            )
+
+        checked_entry(member.entry.as_json() | {"secretBindings": names})
+        if member.entry.parent:
+            self._fleet.change(member.entry.parent, listing, self._by)
+        elif member.id == bridge_id(None, agent_id):
+            update_agent(self._fleet.grounds.directory, agent_id, {"secrets": names, "identity": {}})
+        else:
+            raise Conflict(f"The secrets of {member.id} are listed by the Habitat that has the agent {agent_id}")
+        bound = listing(member.entry).model_copy(update={"secret_bindings": names})
+        return self._fleet.change(member.id, lambda _: bound, self._by, follows_agent=True)
 
     def status_of(self, member: Member) -> Json:
         entry = member.entry

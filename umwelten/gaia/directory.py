@@ -99,8 +99,5 @@ class Directory:
                 raise NotGranted(f"The Bridge agent {agent.id} needs the id {wanted.id}, which another habitat has")
             kept = {key: value for key, value in known.entry.config.items() if key not in wanted.config}
             wanted = wanted.model_copy(update={"config": kept | wanted.config, "created_at": known.entry.created_at})
-            return (
-                known
-                if wanted.as_json() == known.entry.as_json()
-                else self._fleet.change(known.id, lambda _: wanted, None)
-            )
+            is_same = wanted.as_json() == known.entry.as_json()
+            return known if is_same else self._fleet.change(known.id, lambda _: wanted, None, follows_agent=True)

@@ -139,10 +139,10 @@ class Entry(Section):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-def id_for(given: str) -> str:
-    if not (found := re.sub(r"[^a-z0-9]+", "-", given.lower()).strip("-")) or len(found) > MAX_ID_CHARS:
+def id_for(given: str, longest: int = MAX_ID_CHARS) -> str:
+    if not (found := re.sub(r"[^a-z0-9]+", "-", given.lower()).strip("-")) or len(found) > longest:
         raise InputError(
-            f'A habitat\'s id is 1 to {MAX_ID_CHARS} letters from a to z, digits and -, not "{one_line(given, 60)}"'
+            f'A habitat\'s id is 1 to {longest} letters from a to z, digits and -, not "{one_line(given, 60)}"'
         )
     return found
 
@@ -154,9 +154,20 @@ def checked_entry(fields: Mapping[str, Any]) -> Entry:
         raise InputError(f"The habitat is not valid: {_findings(error)}") from None
 
 
-def with_mounts(agents: Sequence[Mapping[str, Any]], mounts: Sequence[Mount]) -> list[dict[str, Any]]:
-    others = [dict(each) for each in agents if not (each.get("kind") == "repo" and each.get("mode") == "read")]
-    return [*others, *(each.as_agent() for each in mounts)]
+def with_mounts(agents: Sequence[dict[str, Any]], mounts: Sequence[Mount]) -> list[dict[str, Any]]:
+    return [*(each for each in agents if not _is_a_mount(each)), *(each.as_agent() for each in mounts)]
+
+
+def keeping_mounts(agents: object, before: Sequence[Mapping[str, Any]]) -> object:
+    """Mounts are stored among the agents, and only `mounts` takes one away."""
+    if not isinstance(listed := agents or [], list):
+        return agents
+    taken = [each.get("id") for each in listed if isinstance(each, dict)]
+    return [*listed, *(each for each in before if _is_a_mount(each) and each["id"] not in taken)]
+
+
+def _is_a_mount(agent: object) -> bool:
+    return isinstance(agent, dict) and agent.get("kind") == "repo" and agent.get("mode") == "read"
 
 
 def _findings(error: ValidationError) -> str:

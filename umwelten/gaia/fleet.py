@@ -18,6 +18,7 @@ from umwelten.gaia.announcing import Announcer
 from umwelten.gaia.entry import Entry, checked_entry
 from umwelten.gaia.grounds import Grounds
 from umwelten.gaia.lifecycle import Lifecycles
+from umwelten.gaia.logins import keep_logins, without_logins
 from umwelten.gaia.member import PROBLEMS, RETRIED, UP, Member, Order
 from umwelten.gaia.problems import Conflict, NoSuchHabitat, Problem
 from umwelten.gaia.registry import Edit, kept_volume
@@ -78,12 +79,14 @@ class Fleet:
 
     def add(self, entry: Entry, by: str | None, **state: Any) -> Member:
         config = entry.config if entry.config.get("defaultProvider") else entry.config | self.grounds.model()
-        entry = entry.model_copy(update={"config": config, "created_at": timestamp(None)})
+        given = self._placed(entry).model_copy(update={"config": config, "created_at": timestamp(None)})
+        entry = without_logins(given)
         with self.registry.editing() as edit:
             if entry.id in edit.members:
                 raise Conflict(f"There is already a habitat {entry.id}; change it, or choose another id")
             member = self.enrol(edit, entry, None, is_placed=True, **state)
             self._accept(edit, None, entry, by)
+            keep_logins(given, self.grounds.vaults.of(entry.id))
         self._background.submit(self._engine.start(self.grounds.host, member.job_id))
         self.review_all()
         return self.registry.members.get(entry.id, member)
@@ -99,14 +102,24 @@ class Fleet:
         edit.members[entry.id] = Member(entry=entry, job_id=job_id, key=sealed, **({"volume": volume} | state))
         return edit[entry.id]
 
-    def change(self, wanted: str, how: Callable[[Entry], Entry], by: str | None) -> Member:
+    def change(
+        self, wanted: str, how: Callable[[Entry], Entry], by: str | None, *, follows_agent: bool = False
+    ) -> Member:
         """A habitat that is awake is restarted for it once it is idle, or at once if it loses a secret."""
         habitat_id = self.registry.find(wanted).id
         with self.registry.editing() as edit:
             before = _staying(edit, habitat_id).entry
-            if (entry := checked_entry(how(before).as_json())) != before:
+            given = self._placed(checked_entry(how(before).as_json()))
+            if (entry := without_logins(given)).as_json() != before.as_json():
+                if (
+                    before.bridge
+                    and not follows_agent
+                    and _apart_from_its_model(entry) != _apart_from_its_model(before)
+                ):
+                    raise Conflict(f"{habitat_id} follows the entry of the Bridge agent {before.bridge}; change that")
                 edit.set(habitat_id, entry=entry)
                 self._accept(edit, before, entry, by)
+            keep_logins(given, self.grounds.vaults.of(habitat_id))
         self.review_all()
         return self.registry.find(habitat_id)
 
@@ -158,7 +171,8 @@ class Fleet:
         member = await in_thread(lambda: self.order(wanted, "stop"))
         return await self._settled(member, lambda it: it.order != "stop")
 
-    async def remove(self, wanted: str, by: str | None, *, with_volume: bool) -> Member:
+    async def remove(self, wanted: str, by: str | None, *, with_volume: bool) -> str | None:
+        """Gives the name of the volume that is kept."""
         member = await in_thread(lambda: self.order(wanted, "purge" if with_volume else "remove"))
         await in_thread(
             lambda: self.grounds.audit.note("remove_habitat", by, habitatId=member.id, volumeDeleted=with_volume)
@@ -166,7 +180,7 @@ class Fleet:
         with contextlib.suppress(NoSuchHabitat):
             await self._settled(member, lambda _: False)
         await in_thread(self.review_all)
-        return member
+        return await self.grounds.database.read(kept_volume, member.id)
 
     async def revoked(self) -> None:
         """Wait until no container has a secret that has been taken from it."""
@@ -188,6 +202,11 @@ class Fleet:
         if has_failed(found):
             raise found.problem()
         return found
+
+    def _placed(self, entry: Entry) -> Entry:
+        with contextlib.suppress(NoSuchHabitat):
+            return entry.model_copy(update={"parent": entry.parent and self.registry.find(entry.parent).id})
+        return entry
 
     def _accept(self, edit: Edit, before: Entry | None, entry: Entry, by: str | None) -> None:
         grounds, member = self.grounds, edit[entry.id]
@@ -234,6 +253,10 @@ def _wake(edit: Edit, member: Member) -> None:
     else:
         failures = member.failures if member.state in RETRIED else 0
         edit.set(member.id, state="queued", order=None, queued_at=now, failures=failures, last_activity_at=now)
+
+
+def _apart_from_its_model(entry: Entry) -> object:
+    return entry.as_json() | {"config": entry.config | dict.fromkeys(("defaultProvider", "defaultModel"))}
 
 
 def _sources(entry: Entry) -> Mapping[str | None, str | None]:

@@ -8,6 +8,7 @@ from pydantic import Field, TypeAdapter
 
 from umwelten.core.store import records
 from umwelten.gaia.entry import RESERVED, Entry, id_for
+from umwelten.gaia.logins import keep_logins, without_logins
 from umwelten.gaia.vaults import wanted_by
 from umwelten.habitat.config import Section
 from umwelten.habitat.work_directory import WorkDirectory
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FILE = "registry.json"
+LONGEST_ID = 150
 _IMPORTED = "imported-habitat"
 
 
@@ -54,7 +56,7 @@ def read_registry(directory: WorkDirectory) -> list[tuple[Entry, Listed]]:
         place = place_of(file, "habitats", index)
         entry = checked(file, _ENTRY, _without_settings(fields), "habitats", index)
         try:
-            entry = entry.model_copy(update={"id": id_for(entry.id)})
+            entry = entry.model_copy(update={"id": id_for(entry.id, LONGEST_ID)})
         except InputError as error:
             raise ConfigError(f"{place}: {error}") from None
         if found.setdefault(entry.id, (entry, rest))[0] is not entry:
@@ -88,7 +90,8 @@ def import_registry(fleet: "Fleet", listed: list[tuple[Entry, Listed]]) -> None:
                     "last_activity_at": activity,
                 }
                 copies = sorted({*entry.secret_bindings, *wanted_by(entry)})
-                fleet.enrol(edit, entry, rest.api_key, **known, inherits=True, taken_back=copies)
+                keep_logins(entry, grounds.vaults.of(entry.id))
+                fleet.enrol(edit, without_logins(entry), rest.api_key, **known, inherits=True, taken_back=copies)
                 taken.append(entry.id)
                 if left_out := (entry.model_extra or {}).get("leftOutOnImport"):
                     log.warning(

@@ -92,9 +92,10 @@ class Member(BaseModel):
         return self.state == "awake" and self.order in (None, "wake")
 
     def problem(self) -> Problem:
-        return Problem(
-            cast("ProblemName", self.state), f"{self.id} is in the state {self.state}: {self.error}", self.log
-        )
+        owed = {"stop": "stopped", "remove": "removed", "purge": "removed"}.get(self.order or "")
+        cause = f"{self.id} is in the state {self.state}: {self.error}"
+        cause += f". It will be {owed} as soon as that can be done" if owed else ""
+        return Problem(cast("ProblemName", self.state), cause, self.log)
 
     def waiting_for(self) -> str:
         """In words that follow "waits for"."""

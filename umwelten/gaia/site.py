@@ -1,9 +1,11 @@
 """Where a fleet is on its Docker engine: its names and labels, its network, and how Gaia and its habitats meet."""
 
+import hashlib
 import threading
 from collections.abc import Callable
 
 from umwelten.gaia.docker_engine import PORT, Container, DockerEngine, explained
+from umwelten.gaia.entry import MAX_ID_CHARS
 from umwelten.gaia.member import Member
 from umwelten.gaia.options import Options
 from umwelten.gaia.problems import Problem
@@ -27,6 +29,8 @@ class Site:
         self._preparing = threading.Lock()
 
     def name_of(self, habitat_id: str) -> str:
+        if len(habitat_id) > MAX_ID_CHARS:  # as an imported one may be
+            habitat_id = f"{habitat_id[:40]}--{hashlib.sha256(habitat_id.encode()).hexdigest()[:8]}"
         return f"gaia-{self.fleet_id}-{habitat_id}"
 
     def labels_of(self, habitat_id: str) -> dict[str, str]:

@@ -60,7 +60,7 @@ def bridge_entry(habitat_id: str, agent: AgentEntry, parent: str | None, model: 
         {"kind", "project_path", "memory_path", *(agent.model_extra or ())},
     )
     inside = agent.model_dump(by_alias=True, exclude_defaults=True, exclude=left_out)
-    inside |= {"kind": "repo", "projectPath": f"agents/{agent.id}/repo"}
+    inside |= {"secrets": agent.secret_names, "identity": {}, "kind": "repo", "projectPath": f"agents/{agent.id}/repo"}
     config = {"name": agent.title, **model, "approvals": more.get("approvals", {"bash": "allow"}), "agents": [inside]}
     fields = {"id": habitat_id, "name": f"{agent.title} (Bridge agent)"[-200:], "parent": parent, "bridge": agent.id}
     fields |= {name: more.get(name) for name in ("image", "github")}

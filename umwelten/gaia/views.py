@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 def summary_of(member: Member) -> Json:
     """What anybody who may call it learns."""
-    state = "removing" if member.is_leaving and member.error is None else member.state
+    state = "removing" if member.is_leaving else member.state
     return {
         "id": member.id,
         "name": member.entry.name,
@@ -38,7 +38,7 @@ def view_of(grounds: Grounds, member: Member) -> Json:
         "container": grounds.site.name_of(member.id),
         "containerPort": member.port if is_running else None,
         "url": grounds.site.page_url_of(member) if is_running or grounds.site.hostname_of(member) else None,
-        "volume": member.volume,
+        "volume": f"gaia-{member.id}-data" if member.inherits else member.volume,
         "waitingAsks": waiting,
         "restartsWhenIdle": member.is_stale,
         "needsRefresh": member.refreshes != member.refreshed,

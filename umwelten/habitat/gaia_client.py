@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hashlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,9 +12,11 @@ import httpx2
 
 from umwelten.infra import masking
 from umwelten.infra.errors import ServiceError, one_line
+from umwelten.infra.git import without_credentials
 from umwelten.infra.routes import client_options
 
 GITHUB = "https://github.com/"
+LOGIN = "GIT_LOGIN_"
 # For so long a Gaia that does not answer is taken to be restarting.
 RESTART_SECONDS = 120
 _REQUEST_SECONDS = 60
@@ -69,7 +72,9 @@ class GaiaClient:
 
 
 def git_variables(environ: Mapping[str, str], url: str) -> dict[str, str]:
-    """For a fetch from GitHub by a habitat of a fleet. The token that it was started with lasts only an hour."""
+    """For a fetch by a habitat of a fleet. The GitHub token that it was started with lasts only an hour."""
+    if whole := environ.get(login_variable(url)):
+        return _git_setting(f"url.{whole}.insteadOf", url)
     gaia = GaiaClient.of(environ) if url.startswith(GITHUB) and "HABITAT_ID" in environ else None
     return github_login(gaia.github_token() or environ.get("GITHUB_TOKEN")) if gaia else {}
 
@@ -79,4 +84,13 @@ def github_login(token: str | None) -> dict[str, str]:
     if not token:
         return {}
     header = f"Authorization: Basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"
-    return {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": f"http.{GITHUB}.extraheader", "GIT_CONFIG_VALUE_0": header}
+    return _git_setting(f"http.{GITHUB}.extraheader", header)
+
+
+def login_variable(url: str) -> str:
+    """The secret that has this repository's URL with its password."""
+    return LOGIN + hashlib.sha256(without_credentials(url).encode(errors="replace")).hexdigest()[:8].upper()
+
+
+def _git_setting(key: str, value: str) -> dict[str, str]:
+    return {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": key, "GIT_CONFIG_VALUE_0": value}

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from umwelten.core.host import Host
 from umwelten.core.spec import Webhook
 from umwelten.core.store import jobs
-from umwelten.core.store.rows import TASKS, WEBHOOKS
+from umwelten.core.store.rows import ASKS, TASKS, WEBHOOKS
 from umwelten.core.store.tables import WebhookRow
 from umwelten.habitat.a2a_view import Json, a2a_task, with_whole_numbers
 from umwelten.habitat.host import HabitatHost
@@ -60,7 +60,11 @@ async def tell_webhook(host: Host, job_id: str) -> bool:
 
 def _look(tx: Connection, job_id: str) -> tuple[WebhookRow, Json | None]:
     row = WEBHOOKS.get(tx, job_id)
-    return row, a2a_task(tx, row.task_id, row.hook.origin) if TASKS.find(tx, row.task_id) else None
+    if TASKS.find(tx, row.task_id):
+        return row, a2a_task(tx, row.task_id, row.hook.origin)
+    # In a Gaia, an ask that has ended without reaching its habitat.
+    ended = ASKS.query(tx, ASKS.table.select().where(ASKS.c.task_id == row.task_id, ASKS.c.is_final))
+    return row, ended[0].task if ended else None
 
 
 def _mark(task: Json) -> str:

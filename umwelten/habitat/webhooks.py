@@ -13,13 +13,17 @@ from umwelten.infra.web import FetchError, check_address
 MAX_CHARS = 4000
 
 
-async def register_webhook(host: HabitatHost, task_id: str, hook: Webhook) -> str | None:
-    """Gives the id of its job, or None if the Task had it already."""
-    hook = hook if hook.name else hook.model_copy(update={"name": task_id})
+def checked_webhook(hook: Webhook) -> Webhook:
     checked_id("A webhook's id", hook.name)
     for part in ("url", "token", "scheme", "credentials"):
         if not re.fullmatch(rf"[ -~]{{0,{MAX_CHARS}}}", getattr(hook, part)):
             raise InputError(f"A webhook's {part} is at most {MAX_CHARS} characters of printable ASCII")
+    return hook
+
+
+async def register_webhook(host: HabitatHost, task_id: str, hook: Webhook) -> str | None:
+    """Gives the id of its job, or None if the Task had it already."""
+    hook = checked_webhook(hook if hook.name else hook.model_copy(update={"name": task_id}))
     try:
         await check_address(hook.url, host.directory.config().allowed_hosts)
     except FetchError as error:

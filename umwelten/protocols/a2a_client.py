@@ -193,10 +193,16 @@ def _explained(error: BaseException) -> tuple[str, bool]:
         status = cause.response.status_code
         if status == 401:
             return _UNAUTHORIZED, False
-        return f"answered with the status {status}", status == 429 or status >= 500
+        return f"answered with the status {status}{_cause_in(cause.response)}", status == 429 or status >= 500
     if isinstance(cause, httpx.TransportError):
         return f"does not answer ({one_line(cause, 120) or type(cause).__name__})", True
     return f"refused: {one_line(error, 300)}", isinstance(error, InternalError)
+
+
+def _cause_in(response: httpx.Response) -> str:
+    with contextlib.suppress(httpx.ResponseNotRead, ValueError, LookupError, TypeError):
+        return f": {one_line(response.json()['error'], 300)}"
+    return ""
 
 
 def _text(parts: Sequence[a2a.Part]) -> str:

@@ -81,8 +81,8 @@ def lifecycle_tools(fleet: Fleet) -> list[AnyTool]:
         member = fleet.registry.find(id)
         if deleteVolume and (park := permit(fleet, context, f"it deletes all that {member.id} has stored")):
             return park
-        await fleet.remove(member.id, context.user_id, with_volume=deleteVolume)
-        return f"{member.id} is removed. Its volume {member.volume} is {'deleted' if deleteVolume else 'kept'}."
+        kept = await fleet.remove(member.id, context.user_id, with_volume=deleteVolume)
+        return f"{member.id} is removed. Its volume {f'{kept} is kept' if kept else 'is deleted'}."
 
     @tool(effect="idempotent")
     async def export_habitat(context: ToolContext, id: str) -> dict[str, str]:
