@@ -152,6 +152,7 @@ def test_a_missing_image_secret_or_repository_is_a_named_state_and_gaia_serves_o
     assert gaia.containers() == []
 
 
+@pytest.mark.full
 def test_a_habitat_of_an_imported_registry_keeps_its_volume_its_key_and_its_sessions(host, docker):
     api, name = docker.client.api, f"old-{message('')['messageId']}"
     key, volume = f"gaia_{'ab' * 24}", f"gaia-{name}-data"

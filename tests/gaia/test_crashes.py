@@ -62,7 +62,7 @@ def full(*values):
         (CREATE, True),
         full(SEED, True),
         full(START, False),
-        (START, True),
+        full(START, True),
         full(KEEP_LOG, True),  # while it waits for readiness
     ],
 )
@@ -87,6 +87,7 @@ def test_killing_gaia_during_a_start_leaves_one_container_and_the_ask_is_answere
     assert len(host.scripted.requests) == 1
 
 
+@pytest.mark.full
 def test_a_habitat_works_on_while_gaia_is_down_and_is_found_again(gaia, host, script):
     ada = gaia.create("desk")
     held, behind = ada.begin("HOLD one", contextId="c"), ada.begin("SAY two", contextId="c")

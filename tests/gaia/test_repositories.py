@@ -107,6 +107,7 @@ def test_a_habitat_has_the_bridge_agents_of_its_entry_and_none_that_it_adds_itse
     assert "lists no Bridge agent mine" in boss.use("agent_ask", agentId="mine", message="Hello")
 
 
+@pytest.mark.full
 def test_a_declared_habitat_is_provisioned_refreshed_exported_and_imported(gaia, host):
     manual = repository(host.home / "manual", {"rules.md": "first edition"})
     declared = {"name": "Shop", "mounts": [{"gitRemote": str(manual)}, {"gitRemote": str(host.home / "gone")}]}

@@ -26,6 +26,7 @@ def test_ten_calls_at_once_to_a_dormant_habitat_are_one_start_and_ten_answers(ga
     assert len(host.scripted.requests) == 10
 
 
+@pytest.mark.full
 def test_a_stream_from_a_dormant_habitat_has_one_task_and_then_the_answer(gaia):
     ada = gaia.create("desk")
     new = {"messageId": "one", "role": "ROLE_USER", "parts": [{"text": "STORY 3 0"}]}
@@ -83,6 +84,7 @@ def test_calls_that_race_with_reaping_are_each_answered_once(host, docker):
     assert [each.prompt for each in host.scripted.requests] == [f"SAY {number}" for number in range(6)]
 
 
+@pytest.mark.full
 def test_a_schedule_wakes_a_dormant_habitat_and_not_a_stopped_one(host, docker):
     gaia = Gaia(host, docker, env=SLEEPY)
     gaia.create("clock", config={"schedules": [{"name": "tick", "cron": "*/20 * * * * *", "prompt": "SAY tock"}]})
@@ -99,6 +101,7 @@ def test_a_schedule_wakes_a_dormant_habitat_and_not_a_stopped_one(host, docker):
     assert "wakeAt" not in gaia.show("clock")
 
 
+@pytest.mark.full
 def test_the_cap_evicts_the_longest_idle_and_queues_the_rest(host, docker, script):
     gaia = Gaia(host, docker, env={"GAIA_MAX_AWAKE": "2"})
     first, second, third = (gaia.create(name) for name in ("first", "second", "third"))

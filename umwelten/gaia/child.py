@@ -37,7 +37,7 @@ class Children:
         """The status, and the JSON object."""
         grounds, method = self._grounds, "GET" if body is None else "POST"
         sent = {**(headers or {}), "authorization": f"Bearer {grounds.passes.issue(asker, member)}"}
-        with contextlib.suppress(httpx2.HTTPError, ValueError, TypeError, RuntimeError):
+        with contextlib.suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, TypeError, RuntimeError):
             reply = self._http.request(method, grounds.site.url_of(member) + path, json=body, headers=sent)
             return reply.status_code, dict(reply.json())
         return None, {}

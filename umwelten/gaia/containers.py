@@ -58,7 +58,9 @@ class Containers:
             found = self._run(grounds.registry.members[member.id], launch, secrets)
             grounds.audit.note("start_habitat", None, habitatId=member.id, secrets=sorted(secrets))
         started = {"launched": launch.digest, "given": sorted(launch.secrets), "seeded_refresh": member.refreshes}
-        grounds.registry.set(member.id, **started, port=found.port, is_stale=False, has_container=True)
+        # One that has ended already has no port. The next step finds out why it has.
+        port = found.port or grounds.registry.members[member.id].port
+        grounds.registry.set(member.id, **started, port=port, is_stale=False, has_container=True)
 
     def retire(self, member: Member, *, is_leaving_by_itself: bool = False) -> None:
         """Stop its container gently, keep the end of its log, and remove it."""
@@ -149,7 +151,7 @@ class Containers:
                         self._engine.api.start(made)
                     if found := self._engine.find(made):
                         return found
-                    raise Problem("crashed", "Its container was removed as it started")
+                    raise self._engine.ending_of(None)
                 except Problem as problem:
                     is_taken = port and any(each in str(problem).lower() for each in _TAKEN)
                     # A request of a Gaia that was killed may have made one of that name a moment ago.

@@ -18,6 +18,7 @@ from umwelten.infra.errors import one_line
 
 PORT = 8080
 TIMEOUT_SECONDS = 120
+SHOWN_LINES = 40
 _CONNECTIONS = 64
 
 
@@ -114,6 +115,15 @@ class DockerEngine:
         with explained(), contextlib.suppress(NotFound):
             return str(self.api.logs(container.id, tail=tail).decode(errors="replace"))
         return ""
+
+    def ending_of(self, container: Container | None) -> Problem:
+        """Of one that should be running."""
+        if container is None:
+            return Problem("crashed", "Its container was removed")
+        cause = (
+            "ran out of memory (GAIA_MEMORY)" if container.ran_out_of_memory else f"exited with {container.exit_code}"
+        )
+        return Problem("crashed", f"Its container {cause}", self.logs(container, SHOWN_LINES))
 
     def stop(self, container: Container, seconds: int) -> None:
         with explained(), contextlib.suppress(NotFound):

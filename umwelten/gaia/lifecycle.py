@@ -20,12 +20,13 @@ from umwelten.core.store import jobs
 from umwelten.gaia import asks
 from umwelten.gaia.child import Children
 from umwelten.gaia.containers import Containers
+from umwelten.gaia.docker_engine import SHOWN_LINES
 from umwelten.gaia.grounds import Grounds
 from umwelten.gaia.member import PROBLEMS, RETRIED, UP, Member
 from umwelten.gaia.problems import Problem
 from umwelten.gaia.registry import keep_volume
 from umwelten.gaia.transfer import write_export
-from umwelten.gaia.watch import QUIET_SECONDS, SHOWN_LINES, Watch
+from umwelten.gaia.watch import QUIET_SECONDS, Watch
 from umwelten.habitat import provision
 from umwelten.infra.database import DatabaseError
 from umwelten.infra.errors import UmweltenError
@@ -135,7 +136,7 @@ class Lifecycles:
         if not (container and container.is_running):
             if failed := _PROVISIONING_FAILED.search(text):
                 raise Problem("clone-failed" if failed[1] == "clone" else "install-failed", failed[2], text)
-            raise self._watch.ending_of(container)
+            raise self._grounds.engine.ending_of(container)
         # Each command of that has its own limit.
         is_provisioning = provision.BEGUN in text.rpartition(provision.DONE)[2]
         self._registry.set(member.id, state="provisioning" if is_provisioning else "starting")

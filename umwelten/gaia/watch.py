@@ -11,7 +11,7 @@ from umwelten.core.store.tables import AskRow
 from umwelten.gaia import asks, launch
 from umwelten.gaia.capacity import Sighting
 from umwelten.gaia.child import Children
-from umwelten.gaia.docker_engine import Container
+from umwelten.gaia.docker_engine import SHOWN_LINES
 from umwelten.gaia.grounds import Grounds
 from umwelten.gaia.member import Member
 from umwelten.gaia.problems import Problem
@@ -23,7 +23,6 @@ CROWDED_LOOK_SECONDS = 0.25
 REVIEW_SECONDS = 2
 SILENT_SECONDS = 120
 REFUSING_SECONDS = 60
-SHOWN_LINES = 40
 
 
 class _Activity(BaseModel):
@@ -71,14 +70,6 @@ class Watch:
             return CROWDED_LOOK_SECONDS
         return 0
 
-    def ending_of(self, container: Container | None) -> Problem:
-        if container is None:
-            return Problem("crashed", "Its container was removed")
-        cause = (
-            "ran out of memory (GAIA_MEMORY)" if container.ran_out_of_memory else f"exited with {container.exit_code}"
-        )
-        return Problem("crashed", f"Its container {cause}", self._grounds.engine.logs(container, SHOWN_LINES))
-
     def _is_bedtime(self, member: Member, idle_since: float) -> bool:
         grounds, now = self._grounds, time.time()
         if member.is_stale or member.export_to:
@@ -99,7 +90,7 @@ class Watch:
             capacity.sightings.pop(member.id, None)
             container = self._grounds.site.container_of(member.id)
             if not (container and container.is_running):
-                raise self.ending_of(container)
+                raise self._grounds.engine.ending_of(container)
             if asked_at - self._silent_since.setdefault(member.id, asked_at) > SILENT_SECONDS:
                 log = self._grounds.engine.logs(container, SHOWN_LINES)
                 raise Problem("crashed", f"It has not answered for {SILENT_SECONDS} s", log)
