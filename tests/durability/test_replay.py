@@ -17,9 +17,12 @@ FOLDER = ROOT / "tests" / "histories"
 RECORDED = sorted(FOLDER.glob("*/*.json"))
 
 
-async def replay(history):
+async def replay(history, runtime=None):
     return await Replayer(
-        workflows=WORKFLOWS, workflow_runner=workflow_runner(reloading=True), data_converter=DATA_CONVERTER
+        workflows=WORKFLOWS,
+        workflow_runner=workflow_runner(reloading=True),
+        data_converter=DATA_CONVERTER,
+        runtime=runtime,
     ).replay_workflow(history, raise_on_replay_failure=False)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx2
 import pytest
 from temporalio.client import Client
+from temporalio.runtime import Runtime, TelemetryConfig
 
 from tests.durability.test_replay import anonymous, replay
 from tests.gaia.running import RUNS_COMMANDS, SLOW_SECONDS, Gaia
@@ -166,8 +167,10 @@ def test_a_container_that_is_killed_mid_task_is_restarted_and_the_task_completes
 
 
 async def replayed(address):
-    client, found = await Client.connect(address), {}
+    """On a runtime of its own: the default one's threads are outside the namespace, and other tests need them there."""
+    runtime = Runtime(telemetry=TelemetryConfig())
+    client, found = await Client.connect(address, runtime=runtime), {}
     async for each in client.list_workflows():
         found[each.workflow_type] = await client.get_workflow_handle(each.id).fetch_history()
-        assert (await replay(found[each.workflow_type])).replay_failure is None
+        assert (await replay(found[each.workflow_type], runtime)).replay_failure is None
     return found
