@@ -85,6 +85,20 @@ class StewardInput:
 
 
 @dataclass(frozen=True)
+class BatchInput:
+    store: str
+    batch_id: str
+    position: int = 0
+
+
+@dataclass(frozen=True)
+class BatchRound:
+    positions: list[int]
+    """Of the items to do next. None are left when the batch has ended."""
+    at_once: int
+
+
+@dataclass(frozen=True)
 class TurnResult:
     state: str
     steps: int

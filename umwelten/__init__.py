@@ -71,12 +71,26 @@ if TYPE_CHECKING:
     from umwelten.habitat.runtimes.runtime import Runtime, RuntimeRequest
     from umwelten.habitat.tools.web import web_tools
     from umwelten.infra.errors import ConfigError, InputError, ServiceError, UmweltenError
+    from umwelten.knowledge.digest import Digest
+    from umwelten.knowledge.digest_runs import DigestProgress, DigestRun
+    from umwelten.knowledge.explorations import Exploration
+    from umwelten.knowledge.knowledge import DigestPlan, Knowledge
+    from umwelten.knowledge.probes import Annotation, Baseline, ProbeResult, fan_out
+    from umwelten.knowledge.promotion import Promotion
+    from umwelten.knowledge.proposals import Proposal
+    from umwelten.knowledge.reflection import Citation, Reflection
+    from umwelten.sessions.export import export_session
+    from umwelten.sessions.history import History, Hit
+    from umwelten.sessions.reading import Transcript
+    from umwelten.sessions.records import SourceCall, SourceMessage, SourceSession
+    from umwelten.sessions.source import SessionFile, SessionSource
 
 __all__ = [
     "HABITAT_RUNTIMES",
     "HABITAT_SKILLS",
     "HABITAT_TOOLS",
     "AgentEntry",
+    "Annotation",
     "AnswerEvent",
     "Approval",
     "ApprovalEvent",
@@ -85,10 +99,12 @@ __all__ = [
     "Attachment",
     "AttachmentError",
     "AttachmentRefused",
+    "Baseline",
     "Budget",
     "BudgetExceeded",
     "Caller",
     "ChannelBridge",
+    "Citation",
     "CompactionEvent",
     "ConfigError",
     "ContextOverflow",
@@ -97,13 +113,21 @@ __all__ = [
     "Dialogue",
     "DialogueEntry",
     "DialogueResult",
+    "Digest",
+    "DigestPlan",
+    "DigestProgress",
+    "DigestRun",
     "Event",
+    "Exploration",
     "Gaia",
     "Habitat",
     "HabitatAgent",
+    "History",
+    "Hit",
     "InputError",
     "Interaction",
     "InvalidObject",
+    "Knowledge",
     "Message",
     "ModelDetails",
     "ModelRequest",
@@ -114,10 +138,14 @@ __all__ = [
     "Park",
     "Participant",
     "Price",
+    "ProbeResult",
     "ProgressEvent",
+    "Promotion",
+    "Proposal",
     "ProviderError",
     "ReasoningDetail",
     "ReasoningEvent",
+    "Reflection",
     "ResponseMetadata",
     "ResponseStream",
     "RetryEvent",
@@ -125,7 +153,12 @@ __all__ = [
     "RuntimeRequest",
     "Segment",
     "ServiceError",
+    "SessionFile",
+    "SessionSource",
     "Skill",
+    "SourceCall",
+    "SourceMessage",
+    "SourceSession",
     "StatusEvent",
     "Stimulus",
     "Summarise",
@@ -142,10 +175,13 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolResultEvent",
+    "Transcript",
     "UmweltenError",
     "attachment",
     "build_agent_stimulus",
     "compaction_strategy",
+    "export_session",
+    "fan_out",
     "model_runner",
     "run_sync",
     "tool",
@@ -174,6 +210,18 @@ _MODULES = (
     "core.dialogue.spec",
     "core.interaction",
     "core.dialogue.dialogue",
+    "sessions.records",
+    "sessions.source",
+    "sessions.reading",
+    "sessions.history",
+    "sessions.export",
+    "knowledge.explorations",
+    "knowledge.digest",
+    "knowledge.reflection",
+    "knowledge.promotion",
+    "knowledge.proposals",
+    "knowledge.probes",
+    "knowledge.knowledge",
     "habitat.runtimes.runtime",
     "habitat.registry",
     "habitat.tools.web",

@@ -11,6 +11,7 @@ from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from umwelten.activities.dialogue import DialogueActivities
+from umwelten.activities.digest import DigestActivities
 from umwelten.activities.failures import FailureFilter
 from umwelten.activities.firing import FiringActivities
 from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
@@ -21,6 +22,7 @@ from umwelten.activities.turn import TurnActivities
 from umwelten.core.host import Host
 from umwelten.infra.errors import one_line
 from umwelten.workflows.dialogue import Dialogue
+from umwelten.workflows.digest import Digest
 from umwelten.workflows.firing import Firing
 from umwelten.workflows.push import Push
 from umwelten.workflows.reply import Reply
@@ -36,7 +38,7 @@ WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 ABANDONED_SECONDS = 600
 
-WORKFLOWS = [Turn, Dialogue, Firing, Push, Reply, Lifecycle, Announcing]
+WORKFLOWS = [Turn, Dialogue, Firing, Push, Reply, Lifecycle, Announcing, Digest]
 
 
 def workflow_runner(*, reloading: bool = False) -> SandboxedWorkflowRunner:
@@ -49,7 +51,7 @@ def workflow_runner(*, reloading: bool = False) -> SandboxedWorkflowRunner:
 
 
 def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
-    turn, dialogue = TurnActivities(hosts), DialogueActivities(hosts)
+    turn, dialogue, digest = TurnActivities(hosts), DialogueActivities(hosts), DigestActivities(hosts)
     return Worker(
         client,
         task_queue=queue,
@@ -62,6 +64,8 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
             turn.stop,
             turn.deliver,
             dialogue.advance,
+            digest.next_sessions,
+            digest.digest_session,
             FiringActivities(hosts).fire,
             PushActivities(hosts).push,
             ReplyActivities(hosts).reply,

@@ -5,13 +5,14 @@ from typing import Literal, Protocol
 
 from sqlalchemy import Connection
 
-from umwelten.activities.contracts import DialogueInput, PushInput, StewardInput, TurnInput
+from umwelten.activities.contracts import BatchInput, DialogueInput, PushInput, StewardInput, TurnInput
 from umwelten.core import steward
-from umwelten.core.host import Host
-from umwelten.core.store import dialogues, history, replies, tasks, turns, webhooks
-from umwelten.core.store.rows import DIALOGUES, JOBS, REPLIES, TASKS, WEBHOOKS
+from umwelten.core.host import Equipment, Host
+from umwelten.core.spec import ModelSpec
+from umwelten.core.store import batches, dialogues, history, replies, tasks, turns, webhooks
+from umwelten.core.store.rows import BATCHES, DIALOGUES, JOBS, REPLIES, TASKS, WEBHOOKS
 from umwelten.core.task import OPEN_STATES, Envelope
-from umwelten.infra.errors import one_line
+from umwelten.infra.errors import ConfigError, one_line
 from umwelten.infra.settings import settings
 
 
@@ -178,6 +179,34 @@ class _Stewarded:
         """Its next step compares the store with the world."""
 
 
+class _Digests:
+    request_cancel = staticmethod(batches.stop)
+    note_restart = staticmethod(batches.note_restart)
+
+    def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, BatchInput]:
+        envelope = Envelope(task_id=job_id, session_id=job_id, context_id=job_id, channel="digest")
+        return envelope, BatchInput(store, job_id)
+
+    def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
+        has_work = BATCHES.get(tx, job_id).stop_reason is None
+        return Standing(has_work, host.is_served or job_id in host.offers or not has_work)
+
+    def title(self, tx: Connection, job_id: str) -> str:
+        return f"The digest of {BATCHES.get(tx, job_id).spec['project']}"
+
+    async def lacks(self, host: Host, job_id: str) -> str | None:
+        model = ModelSpec.model_validate((await host.database.read(BATCHES.get, job_id)).spec["model"])
+        try:
+            host.runner(model, host.offers.get(job_id) or Equipment())
+        except ConfigError as error:
+            return str(error).rstrip(".")
+        return None
+
+    async def take_over(self, host: Host, job_id: str) -> None:
+        if offer := host.offers.get(job_id):
+            host.equipped[job_id] = offer
+
+
 KINDS: dict[str, Kind] = {
     tasks.WORKFLOW: _Turns(),
     dialogues.WORKFLOW: _Dialogues(),
@@ -185,6 +214,7 @@ KINDS: dict[str, Kind] = {
     replies.WORKFLOW: _Replies(),
     steward.LIFECYCLE: _Stewarded(),
     steward.ANNOUNCING: _Stewarded(),
+    batches.DIGEST: _Digests(),
 }
 PRIVATE = (replies.WORKFLOW, steward.LIFECYCLE, steward.ANNOUNCING)
 """These run on their owner's private queue, since another worker may lack the bot's token, or be no Gaia."""

@@ -23,6 +23,7 @@ from umwelten.api.habitat import (
     connect,
     files,
     health,
+    history,
     hosted,
     mcp_route,
     oauth,
@@ -51,7 +52,7 @@ log = logging.getLogger(__name__)
 Surface = Literal["all", "mcp", "probes"]
 
 _FOR_MCP = (health, mcp_route, oauth, tasks, files, connect)
-_FOR_THE_SHELL = (shell, threads, panels)
+_FOR_THE_SHELL = (shell, threads, panels, history)
 _MODULES = {
     "probes": (health,),
     "mcp": _FOR_MCP,

@@ -1,6 +1,5 @@
 """/api/sessions, /api/contexts and /api/knowledge. A user sees the sessions in which they have spoken."""
 
-import uuid
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -9,15 +8,21 @@ from pydantic import BaseModel, Field
 
 from umwelten.api.common.refusals import not_found
 from umwelten.api.habitat.door import Visit
-from umwelten.core.messages import checked_text
 from umwelten.core.store import history, visibility
 from umwelten.core.store.tables import MessageRow
 from umwelten.core.task import MAX_ID_CHARS
-from umwelten.habitat import digests
+from umwelten.habitat.history import knowledge_for, search_knowledge, transcript_of
 from umwelten.habitat.importing import import_session
 from umwelten.habitat.session_list import list_sessions, message_entry, session_summary
 from umwelten.habitat.transcripts import transcript_line
+from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.threads import in_thread
+from umwelten.knowledge.digest import read_digest
+from umwelten.knowledge.digest_runs import digest_one
+from umwelten.knowledge.knowledge import Knowledge
+from umwelten.sessions.beats import beats_of
+from umwelten.sessions.export import beat_json
+from umwelten.sessions.reading import Transcript
 
 router = APIRouter(prefix="/api", tags=["Sessions"])
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -41,34 +46,39 @@ def messages(session_id: str, visit: Visit) -> dict[str, Any]:
 @router.get("/sessions/{session_id:path}/beats")
 def beats(session_id: str, visit: Visit) -> dict[str, Any]:
     """A beat is a user's message and all that follows until the next."""
-    return {"sessionId": session_id, "beats": digests.beats_of(_rows(visit, session_id))}
+    found = beats_of(_opened(visit, session_id)[1].messages)
+    return {"sessionId": session_id, "beats": list(map(beat_json, found))}
+
+
+@router.get("/sessions/{session_id:path}/transcript", response_class=Response)
+def session_transcript(session_id: str, visit: Visit) -> Response:
+    """In the form of transcript.jsonl."""
+    return _as_lines(_rows(visit, session_id))
 
 
 @router.get("/sessions/{session_id:path}/digest")
 def digest(session_id: str, visit: Visit) -> dict[str, Any]:
-    _rows(visit, session_id)
-    if found := digests.read_digest(visit.door.directory, session_id):
-        return found
+    if found := read_digest(visit.door.directory.root, _opened(visit, session_id)[1].session):
+        return scrubbed(found.model_dump())
     raise not_found("digest of the session", session_id)
 
 
 @router.post("/sessions/{session_id:path}/digest")
 async def make_digest(session_id: str, visit: Visit) -> dict[str, Any]:
-    """Have the model sum the session up, and keep that."""
-    rows, door, name = await in_thread(lambda: _rows(visit, session_id)), visit.door, f"digest-{uuid.uuid4()}"
-    async with door.admitting(visit.user, name):
-        reader = await digests.reader(door.habitat, name, visit.user.viewer)
-        return await digests.make_digest(door.directory, reader, session_id, rows)
+    """Have the model digest the session, and keep that."""
+    knowledge, found = await in_thread(lambda: _opened(visit, session_id))
+    await visit.door.check_room(visit.user)
+    return (await digest_one(await knowledge._reader(), knowledge.project, found)).model_dump()
 
 
 @router.post("/sessions/{session_id:path}/ask")
 async def ask(session_id: str, body: Question, visit: Visit) -> dict[str, Any]:
-    """Ask the model about a session, which stays as it is."""
-    rows, door, name = await in_thread(lambda: _rows(visit, session_id)), visit.door, f"ask-{uuid.uuid4()}"
-    async with door.admitting(visit.user, name):
-        reader = await digests.reader(door.habitat, name, visit.user.viewer)
-        reply = await reader.chat(f"{digests.as_text(rows)}\n\n{checked_text(body.question)}")
-    return {"sessionId": session_id, "answer": reply.content, "taskId": reply.metadata.task_id}
+    """A Reflection on the session, which stays as it is."""
+    knowledge, found = await in_thread(lambda: _opened(visit, session_id))
+    await visit.door.check_room(visit.user)
+    reply = await knowledge.reflect(body.question, found)
+    citations = [each.model_dump(include={"number", "message", "role", "quote"}) for each in reply.citations]
+    return {"sessionId": session_id, "answer": reply.answer, "citations": citations, "taskId": reply.task_id}
 
 
 @router.get("/sessions/{session_id:path}")
@@ -80,8 +90,7 @@ def session(session_id: str, visit: Visit) -> dict[str, Any]:
 async def transcript(context_id: str, visit: Visit) -> Response:
     """In the form of transcript.jsonl."""
     _, rows = await _of_context(visit, context_id)
-    lines = await in_thread(lambda: [f"{transcript_line(row)}\n" for row in rows if row.message.role != "system"])
-    return Response("".join(lines), media_type="application/x-ndjson")
+    return await in_thread(lambda: _as_lines(rows))
 
 
 @router.get("/contexts/{context_id:path}")
@@ -96,7 +105,7 @@ def knowledge(visit: Visit, q: str = "", kind: str = "", limit: Limit = 50) -> d
     """The learnings and digested facts that hold every word of `q`."""
     with visit.door.database.transaction("read") as tx:
         theirs = None if visit.user.is_operator else set(tx.execute(visit.user.viewer.sessions()).scalars())
-    found = digests.search_knowledge(visit.door.directory, theirs, q, kind)
+    found = search_knowledge(visit.door.directory, theirs, q, kind)
     return {"results": found[:limit], "total": len(found)}
 
 
@@ -116,3 +125,14 @@ def _rows(visit: Visit, session_id: str, *, is_theirs: bool = False) -> Sequence
 async def _of_context(visit: Visit, context_id: str) -> tuple[str, Sequence[MessageRow]]:
     session_id = await visit.door.session(visit.user, context_id)
     return session_id, await in_thread(lambda: _rows(visit, session_id, is_theirs=True))
+
+
+def _opened(visit: Visit, session_id: str) -> tuple[Knowledge, Transcript]:
+    _rows(visit, session_id)
+    host = visit.door.habitat._host
+    return knowledge_for(host, visit.user.viewer), transcript_of(host, session_id)
+
+
+def _as_lines(rows: Sequence[MessageRow]) -> Response:
+    lines = (f"{transcript_line(row)}\n" for row in rows if row.message.role != "system")
+    return Response("".join(lines), media_type="application/x-ndjson")

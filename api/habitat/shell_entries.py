@@ -20,6 +20,7 @@ BUILT_IN = (
     built_in("quick-prompts", "Quick prompts"),
     built_in("recent", "Recent sessions"),
     built_in("sessions", "Sessions"),
+    built_in("history", "History"),
     built_in("tasks", "Tasks"),
     built_in("spend", "Spend"),
     built_in("capabilities", "Agents, tools and skills"),
@@ -28,7 +29,7 @@ BUILT_IN = (
     built_in("secrets", "Secrets"),
     built_in("status", "Status"),
 )
-FOR_OPERATORS = ("schedules", "secrets")
+FOR_OPERATORS = ("history", "schedules", "secrets")
 
 
 class _ShellSection(Section):

@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.bots.discord_service import Discord
 from tests.bots.running import Bot, furnish
 from tests.support.habitats import calls, configure
+from tests.support.served import talkative
 from tests.support.stand_in import Response, stand_in
 from tests.support.temporal import is_idle
 from tests.support.waiting import eventually
@@ -153,8 +154,17 @@ async def replied():
     return job_id
 
 
+async def digested():
+    habitat = await Habitat.create(tempfile.mkdtemp(dir=Path.home()), model=ScriptedModel(talkative))
+    for prompt in ("One.", "Two.", "UNREADABLE"):
+        await (await habitat.create_interaction()).chat(prompt)
+    knowledge = habitat.knowledge()
+    await (run := await knowledge.start_digests(await knowledge.plan_digests(), at_once=2)).wait()
+    return run.id
+
+
 SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue, delegated]
-SCENARIOS += [fired, pushed, replied]
+SCENARIOS += [fired, pushed, replied, digested]
 
 
 async def play(scenario):

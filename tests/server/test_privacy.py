@@ -85,6 +85,8 @@ def walk(client, routes, private):
             paths = [path.replace(f"{{{parameter}}}", each) for path in paths for each in given]
         if route.startswith("/api/shell/"):
             paths = [f"{path}?{key}={quote(each)}" for path in paths for key in ("thread", "session") for each in names]
+        if route == "/api/history":
+            paths += [f"{route}?q=secret"]
         sent = {"message": "RECALL"} if route.endswith("/steer") else body
         for path in paths:
             yield method, route, client.request(method, path, json=sent if method == "POST" else None)
@@ -114,6 +116,7 @@ def test_a_stranger_and_another_user_get_nothing_from_any_route(served, ada, rou
     readable = [each for each in routes if each[0] == "GET"]
     found = {route for _, route, response in walk(ada, readable, private) if private["word"] in response.text}
     assert found >= {"/api/tasks", "/api/artifacts", "/files/{path}", "/api/knowledge", "/api/capability-gaps"}
+    assert found >= {"/api/history", "/api/history/sessions/{session_id}", "/api/sessions/{session_id}/transcript"}
     assert found >= {"/api/shell/conversation", "/api/tasks/{task_id}/stream"}
     assert found >= {"/api/sessions/{session_id}/messages", "/api/contexts/{context_id}", "/api/chat/{thread}/stream"}
 
@@ -149,6 +152,8 @@ def test_another_user_gets_nothing_from_any_method_or_tool(served, ada, private)
     tools = calls(
         ["sessions_list", {}],
         ["list_artifacts", {}],
+        ["history_search", {"query": "secret"}],
+        ["history_read", {"sessionId": private["session"]}],
         ["sessions_messages", {"sessionId": private["session"]}],
         ["ripgrep", {"pattern": "secret", "path": "."}],
         ["list_directory", {"path": "artifacts"}],

@@ -137,13 +137,13 @@ def test_regenerating_or_editing_drops_what_the_client_has_dropped(ada):
 
 def test_sessions_are_read_digested_and_asked_about(served, ada):
     ada.say(calls(["read_file", {"path": "notes.md"}]), contextId="a/b é")
-    ada.say("SAY bye", contextId="a/b é")
+    ada.say("SAY FACT: oat milk", contextId="a/b é")
     [listed] = ada.get("/api/sessions").json()["sessions"]
     path = f"/api/sessions/{listed['sessionId']}"
     assert ada.get(f"{path}/digest").status_code == 404
 
     made = ada.post(f"{path}/digest").json()
-    asked = ada.post(f"{path}/ask", json={"question": "RECALL"}).json()["answer"]
+    asked = ada.post(f"{path}/ask", json={"question": "What should I buy"}).json()
 
     assert [each["role"] for each in ada.get(f"{path}/messages").json()["messages"]][:3] == [
         "user",
@@ -157,10 +157,12 @@ def test_sessions_are_read_digested_and_asked_about(served, ada):
         == made["allFacts"]
         == ["oat milk"]
     )
-    assert "buy oat milk" in asked
+    assert asked["citations"][0] == {"number": 1, "message": 2, "role": "tool", "quote": "buy oat milk"}
+    assert ada.get("/api/sessions").json()["total"] == 1
     assert served.model.requests[-1].tools == []
     transcript = served.work / "sessions" / listed["sessionId"].replace("/", "%2F") / "transcript.jsonl"
     assert ada.get("/api/contexts/a/b é/transcript").text.strip() == transcript.read_text()
+    assert ada.get(f"{path}/transcript").text.strip() == transcript.read_text()
 
 
 def test_usage_activity_and_metrics_count_what_was_done(served, ada):

@@ -1,6 +1,7 @@
 """One browser and one server for the Shell's tests. Each test has tabs and conversations of its own."""
 
 import contextlib
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +27,8 @@ WAIT_FOR = """
             pass
         return "there"
 """
+TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll(".panel, .log, .item, .shell-card")]
+    .filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.className || each.tagName)"""
 
 
 @pytest.fixture(scope="package")
@@ -63,3 +66,16 @@ def new_tab(browser):
 @pytest.fixture
 def tab(shop, new_tab):
     return new_tab(shop.url).go()
+
+
+@pytest.fixture
+def look(request):
+    folder = request.config.getoption("--screenshots")
+
+    def at(tab, name):
+        assert tab.page.evaluate(TOO_WIDE) == [], name
+        if folder:
+            path = Path(request.config.invocation_params.dir, folder, f"{name}.png")
+            tab.page.screenshot(path=path, animations="disabled")
+
+    return at

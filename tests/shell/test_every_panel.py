@@ -2,9 +2,7 @@
 
 import json
 import sqlite3
-from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.shell.browsing import PHONE
@@ -37,6 +35,7 @@ CALLS = {
 # What shows that a panel is empty, and that it is full.
 PANELS = {
     "sessions": ("No sessions yet", "Publish the figures"),
+    "history": ("No history yet", "Publish the figures"),
     "tasks": ("No Tasks yet", "Needs you"),
     "spend": ("Nothing was spent", "By day"),
     "capabilities": ("None yet. A skill", "Write the week's report."),
@@ -45,8 +44,6 @@ PANELS = {
     "secrets": ("No secrets yet", "STRIPE_KEY"),
     "status": ("0 in all", "1 waiting for a person"),
 }
-TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll(".panel, .log, .item, .shell-card")]
-    .filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.className || each.tagName)"""
 
 
 def analyst(request):
@@ -55,19 +52,6 @@ def analyst(request):
     call = next((call for prompt, call in CALLS.items() if request.prompt.endswith(prompt)), None)
     thought = "The figures will show on which day it began." if call and call.name == "read_file" else ""
     return Reply("" if call else "Good morning.", [call] if call else [], thought, usage=(4800, 60))
-
-
-@pytest.fixture
-def look(request):
-    folder = request.config.getoption("--screenshots")
-
-    def at(tab, name):
-        assert tab.page.evaluate(TOO_WIDE) == [], name
-        if folder:
-            path = Path(request.config.invocation_params.dir, folder, f"{name}.png")
-            tab.page.screenshot(path=path, animations="disabled")
-
-    return at
 
 
 def fill(server, tab):

@@ -7,6 +7,7 @@ import uuid
 import httpx2
 
 from tests.support.habitats import obedient
+from tests.support.scholar import is_reading, scholar
 from tests.support.waiting import until
 from umwelten.infra.tokens import OwnKey
 from umwelten.testing import Reply
@@ -21,15 +22,13 @@ def story(count):
 
 def talkative(request):
     """`STORY 30 0.1` streams so many words so slowly, `RECALL` lists what it was sent, and `[[…]]` calls tools."""
+    if is_reading(request):
+        return scholar(request)
     match request.prompt.rpartition("]: ")[2].split():
         case ["STORY", count, pause, *_]:
             return Reply(story(int(count)), seconds_per_chunk=float(pause))
         case words if "RECALL" in words:
             return json.dumps([[each["role"], each["content"]] for each in request.messages[1:]])
-        case [*_, "conversation", "up."]:
-            return json.dumps(
-                {"summary": "Shopping.", "topics": [], "keyLearnings": ["oat milk"], "successIndicators": "yes"}
-            )
         case ["SYSTEM"]:
             return request.system
         case ["THINK"]:

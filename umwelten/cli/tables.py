@@ -9,12 +9,14 @@ from rich.text import Text
 from umwelten.channels.terminal.text import harmless
 
 
-def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], *, figures: Collection[int] = ()) -> None:
-    """`figures` are the columns that are set to the right. Nothing is cut off: a narrow terminal folds the others."""
+def print_table(
+    titles: Sequence[str], rows: Iterable[Sequence[str]], *, figures: Collection[int] = (), whole: Collection[int] = ()
+) -> None:
+    """`figures` are set to the right. Nothing is cut off: a narrow terminal folds all but those and `whole`."""
     table = Table(box=None, pad_edge=False)
     for index, title in enumerate(titles):
         table.add_column(
-            title, justify="right" if index in figures else "left", no_wrap=index in figures, overflow="fold"
+            title, justify="right" if index in figures else "left", no_wrap=index in (*figures, *whole), overflow="fold"
         )
     for row in rows:
         table.add_row(*(Text(harmless(cell)) for cell in row))

@@ -84,6 +84,10 @@ class TaskSpec(Frozen):
     context_window: int | None = None
     first_message: int = 0
     """Earlier messages of the session are not sent."""
+    keeps_whole: bool = False
+    """A request that the model finds too long fails, and no message is shortened for it."""
+    refuses_calls: bool = False
+    """The model is shown the tools, so that its request begins as an earlier one did, and none is ever run."""
     memory_file: str | None = None
     limits: tuple[Limit, ...] = ()
     """Its own budget and those of all that it descends from."""

@@ -16,6 +16,8 @@ from umwelten.infra.errors import InputError, one_line
 TaskState = Literal["submitted", "working", "input-required", "completed", "failed", "canceled"]
 OPEN_STATES = ("submitted", "working", "input-required")
 MAX_ID_CHARS = 200
+READING = "reading"
+"""The channel of the Tasks that read history, for a digest, a Reflection or a Probe. They are no history themselves."""
 
 
 def checked_id(what: str, value: object) -> str:

@@ -155,6 +155,7 @@ class HabitatConfig(Section):
     sandbox: Sandbox = Sandbox()
     required_secrets: list[RequiredSecret] = []
     credential_mode: str | None = None
+    history_projects: list[str] = []
     shared_contexts: list[str] = []
     bots: Bots = Bots()
     # These are checked an entry at a time, where they are used, so that a broken one leaves the others working.

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from umwelten.core.dialogue.dialogue import Dialogue, Participant
 from umwelten.core.engine import default_engine
@@ -14,6 +14,7 @@ from umwelten.core.interaction import Interaction
 from umwelten.core.models.choice import Wish, settle
 from umwelten.core.models.resolve import Model
 from umwelten.core.store import jobs, reports
+from umwelten.core.store.visibility import Viewer
 from umwelten.core.task import MAX_ID_CHARS, Task, checked_id
 from umwelten.habitat.agents import roster
 from umwelten.habitat.agents.habitat_agent import HabitatAgent
@@ -27,6 +28,9 @@ from umwelten.habitat.vault import Vault
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
 from umwelten.infra.threads import in_thread
+
+if TYPE_CHECKING:
+    from umwelten.knowledge.knowledge import Knowledge
 
 
 class Habitat:
@@ -132,6 +136,12 @@ class Habitat:
         dialogue = Dialogue(topic, participants, **options)
         dialogue._place = self._host, self.name
         return dialogue
+
+    def knowledge(self, project: str | None = None) -> "Knowledge":
+        """That of its own folder, a sub-agent's project or one of `historyProjects`, with this Habitat's model."""
+        from umwelten.habitat.history import knowledge_for
+
+        return knowledge_for(self._host, Viewer(None, is_operator=True), project)
 
     async def resume(self) -> list[TaskHandle]:
         """Take over the Tasks that dead processes left, now and from now on. Gives those newly taken over."""

@@ -21,6 +21,7 @@ from umwelten.core.spec import TaskSpec
 from umwelten.core.stimulus import Stimulus
 from umwelten.core.store.opening import Store, open_postgresql, open_sqlite
 from umwelten.core.store.rows import TASKS
+from umwelten.core.task import READING
 from umwelten.core.timetable import Timetable
 from umwelten.core.tools import AnyTool
 from umwelten.habitat.agents.briefing import agent_stimulus, project_skills
@@ -43,6 +44,7 @@ from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import lock_file, read_config_text, write_atomically
 from umwelten.infra.settings import settings
 from umwelten.infra.threads import Turns, in_thread
+from umwelten.sessions.places import remember_habitat
 
 if TYPE_CHECKING:
     from umwelten.habitat.habitat import Habitat
@@ -70,6 +72,7 @@ class HabitatHost(Host):
         self.directory_service: Callable[[Mapping[str, Any]], Address | str] | None = None
         """In a Gaia, its own Directory."""
         self.learn_secrets()
+        remember_habitat(directory.root, directory.sessions)
 
     @classmethod
     async def open(cls, directory: WorkDirectory) -> "HabitatHost":
@@ -173,7 +176,7 @@ class HabitatHost(Host):
 
     async def copy_out(self, task_id: str) -> None:
         task = await self.database.read(TASKS.get, task_id)
-        if task.channel != LONE_CALL or task.spec.origin:
+        if task.channel not in (LONE_CALL, READING) or task.spec.origin:
             await in_thread(lambda: self.copy_session(task.session_id))
         if task.ended_at:
             await withdraw_questions(self, task_id)

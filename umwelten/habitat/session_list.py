@@ -1,10 +1,8 @@
 """A Habitat's sessions: those in the store, and those that so far exist only as transcripts."""
 
 import contextlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 from pydantic import JsonValue
 from sqlalchemy import func, select
@@ -13,14 +11,14 @@ from umwelten.core.store import history
 from umwelten.core.store.rows import MESSAGES, SESSIONS
 from umwelten.core.store.tables import MessageRow
 from umwelten.core.store.visibility import Viewer
+from umwelten.core.task import READING
 from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError, one_line
-from umwelten.infra.files import decode_text, file_name_for
+from umwelten.infra.files import file_name_for
 from umwelten.infra.json_files import read_json_object
 from umwelten.infra.masking import masked
 
-LearningKind = Literal["facts", "skill_candidates", "preferences", "open_loops", "mistakes"]
 PREVIEW_CHARS = 500
 PROMPT_CHARS = 120
 LONE_CALL = "mcp-call"
@@ -33,7 +31,7 @@ def list_sessions(
     """The latest that the viewer may see, and how many there are in all. This blocks."""
     last_used = func.max(MESSAGES.c.created_at)
     query = select(SESSIONS.c.id, SESSIONS.c.channel, last_used, func.count()).join(MESSAGES.table)
-    query = query.where(~SESSIONS.c.id.startswith(f"{LONE_CALL}-"))
+    query = query.where(~SESSIONS.c.id.startswith(f"{LONE_CALL}-"), SESSIONS.c.channel != READING)
     if not viewer.is_operator:
         query = query.where(SESSIONS.c.id.in_(viewer.sessions()))
     found: list[dict[str, JsonValue]] = []
@@ -72,13 +70,3 @@ def message_entry(row: MessageRow, most_chars: int | None) -> dict[str, object]:
     found |= {"role": message.role, "content": masked(message.content)[:most_chars]}
     calls = [{"name": call.name, "arguments": masked(call.arguments)[:most_chars]} for call in message.tool_calls]
     return found | ({"toolCalls": calls} if calls else {}) | ({"isError": True} if message.is_error else {})
-
-
-def learnings_in(file: Path) -> list[JsonValue]:
-    rows = []
-    for line in decode_text(file.read_bytes()).split("\n") if file.is_file() else ():
-        try:
-            rows.append(json.loads(line))
-        except ValueError:
-            continue
-    return rows

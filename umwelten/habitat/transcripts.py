@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from pydantic import JsonValue
 from sqlalchemy import Connection
 
 from umwelten.core.context import parse_arguments
-from umwelten.core.messages import Message, well_formed
+from umwelten.core.messages import Compaction, Message, well_formed
 from umwelten.core.models.runner import ModelDetails
-from umwelten.core.store import history, tasks
+from umwelten.core.store import history, sessions, tasks
 from umwelten.core.store.reports import moment
 from umwelten.core.store.rows import SESSIONS
 from umwelten.core.store.tables import MessageRow
@@ -29,9 +30,9 @@ IMPORTED = "imported"
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
-def copy_session(database: Database, sessions: Path, session_id: str) -> None:
+def copy_session(database: Database, folder_of_sessions: Path, session_id: str) -> None:
     """Append the messages that the transcript lacks. Its last line says how far it has got."""
-    folder = sessions / file_name_for(session_id)
+    folder = folder_of_sessions / file_name_for(session_id)
     # The lock comes before the transaction, so that the store we see has whatever the last writer copied.
     with lock_file(folder / "transcript.jsonl") as file, database.transaction("read") as tx:
         last_id = _last_id(file)
@@ -51,9 +52,23 @@ def copy_session(database: Database, sessions: Path, session_id: str) -> None:
             _write_meta(tx, folder / "meta.json", session_id, rows[-1].created_at)
 
 
-def mask_again(sessions: Path, session_id: str) -> None:
+def summarise_session(
+    database: Database, folder: Path, session_id: str, summary: str, marker: Mapping[str, JsonValue]
+) -> int:
+    """Have a summary stand for the session's finished turns, and begin a new segment. Gives how many messages."""
+    with database.transaction("write") as tx:
+        under_way, rows = sessions.queue_of(tx, session_id), history.rows_from(tx, session_id, 0)
+        start = next((row.position for row in rows if row.task_id in under_way), len(rows))
+        record = Compaction(strategy="given", start=start, summary=summary, covered=start, marker=dict(marker))
+        note = Message(role="system", content=f"# Earlier in This Conversation\n{summary}", compaction=record)
+        sessions.add_message(tx, session_id, "imported", note)
+    copy_session(database, folder, session_id)
+    return start
+
+
+def mask_again(folder_of_sessions: Path, session_id: str) -> None:
     """Take out what has become a secret since it was copied. Every other line stays as it is."""
-    for path in (sessions / file_name_for(session_id)).glob("transcript*.jsonl"):
+    for path in (folder_of_sessions / file_name_for(session_id)).glob("transcript*.jsonl"):
         with lock_file(path) as file:
             file.seek(0)
             before = file.read().decode(errors="surrogateescape")

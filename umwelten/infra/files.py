@@ -1,12 +1,14 @@
 """Reading text however an editor saved it, and writing files so that a crash leaves no half."""
 
 import codecs
+import contextlib
 import fcntl
 import hashlib
 import os
 import re
 import secrets
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -69,6 +71,16 @@ def write_atomically(path: Path, text: str | bytes, *, replace: bool = True, mod
             draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def saving(file: Path) -> Iterator[None]:
+    """Around the writing of a file, whose folder is made first."""
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise ConfigError(f"{file} cannot be saved: {error.strerror}") from None
 
 
 def file_name_for(identifier: str) -> str:

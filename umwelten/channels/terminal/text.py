@@ -3,8 +3,12 @@
 import json
 import re
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from umwelten.core.response import Cost, TokenUsage
+
+if TYPE_CHECKING:
+    from umwelten.knowledge.reader import Estimate
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 _CUT_SHORT = {
@@ -46,3 +50,14 @@ def dollars(cost: Cost | None) -> str:
         if cost.total_cost >= 1 or not cost.total_micros
         else f"${cost.total_cost:.6f}".rstrip("0")
     )
+
+
+def estimate_line(estimate: "Estimate") -> str:
+    price = "its price is unknown" if estimate.dollars is None else f"about ${estimate.dollars:,.2f}"
+    price = f"about ${estimate.dollars:.4f}" if estimate.dollars and estimate.dollars < 0.1 else price
+    tokens = f"about {estimate.usage.prompt_tokens:,} tokens in and {estimate.usage.completion_tokens:,} out"
+    return f"{counted(estimate.calls, 'call')} to {estimate.model}, {tokens}; {price}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -290,6 +290,27 @@ class AskRow(Row, table=True):
     created_at: float = Field(sa_type=Double)
 
 
+class BatchRow(Row, table=True):
+    """Many items that one workflow works through, such as the sessions of a digest. Its job has its id."""
+
+    __tablename__ = "batches"
+    id: str = Field(primary_key=True)
+    spec: dict[str, JsonValue] = _json(dict[str, JsonValue])
+    stop_reason: str | None = _json(str)
+    """Why it takes no further item, although some are left."""
+    created_at: float = Field(sa_type=Double)
+
+
+class BatchItemRow(Row, table=True):
+    __tablename__ = "batch_items"
+    batch_id: str = Field(primary_key=True, foreign_key="batches.id")
+    position: int = Field(primary_key=True)
+    item: dict[str, JsonValue] = _json(dict[str, JsonValue])
+    state: str
+    """`pending`, then `done` or `failed`."""
+    error: str | None = _json(str)
+
+
 class RecordRow(Row, table=True):
     __tablename__ = "records"
     __table_args__ = (Index("ix_records_expiry", "kind", "expires_at"),)

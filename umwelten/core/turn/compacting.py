@@ -76,7 +76,7 @@ def after_overflow(call: ModelCall, history: Sequence[Message], request: ModelRe
         return Outcome("compact", events=[event], course=course | {"compact_until": cut})
     task, caps = call.claim.task, call.runner.caps.within(window)
     capped = context.prepare(history, call.model, caps, task.spec.first_message, task.course.left_out)
-    if capped.messages != request.messages:
+    if capped.messages != request.messages and not task.spec.keeps_whole:
         return Outcome("model", events=[event], course=course)
     raise GiveUp(call.runner.explain(error), "context_overflow")
 

@@ -83,6 +83,8 @@ def _calling(call: ModelCall, message: Message, offered: Sequence[AnyTool]) -> O
         refusal = restriction.refusal(task.spec.skill_tools, (task.spec.skill or "", *task.course.skills), asked)
         if call.finish_reason == "length" and asked is message.tool_calls[-1] and asked.arguments == "{}":
             refusal = "This call was not run: the reply reached its output limit before the arguments."
+        if task.spec.refuses_calls:
+            return NextCall(asked, tool.name, "read", False, "No tool can be run now. Answer from what you have.")
         needs_approval = tool.needs_approval or tool.name in task.spec.asking
         if needs_approval and not refusal:
             refusal = _fault_in(tool, asked)  # nobody is asked about a call that could not run

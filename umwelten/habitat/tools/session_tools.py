@@ -1,19 +1,16 @@
 """The `sessions_*` tools. An operator sees every session, and anybody else those that they have spoken in."""
 
-import json
-import os
 import uuid
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 from pydantic import Field, JsonValue
 
 from umwelten.core.errors import ToolError
-from umwelten.core.messages import Compaction, Message, well_formed
 from umwelten.core.response import Spend
-from umwelten.core.store import history, reports, sessions
+from umwelten.core.store import history, reports
 from umwelten.core.store.tables import MessageRow
 from umwelten.core.store.visibility import has_session
 from umwelten.core.tool_context import ToolContext
@@ -21,8 +18,6 @@ from umwelten.core.tools import AnyTool, tool
 from umwelten.habitat.importing import import_session
 from umwelten.habitat.session_list import (
     PREVIEW_CHARS,
-    LearningKind,
-    learnings_in,
     list_sessions,
     message_entry,
     session_summary,
@@ -30,11 +25,11 @@ from umwelten.habitat.session_list import (
 from umwelten.habitat.tools.confinement import is_private
 from umwelten.habitat.tools.files import Count, explained, read_lines
 from umwelten.habitat.tools.running import host_of, viewer_of
-from umwelten.habitat.transcripts import timestamp
+from umwelten.habitat.transcripts import summarise_session
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
-from umwelten.infra.files import file_name_for, lock_file
-from umwelten.infra.masking import masked
+from umwelten.infra.files import file_name_for
+from umwelten.knowledge.learnings import KINDS, LearningKind, append_learning, learnings_in
 
 Limit = Annotated[int, Field(ge=1)]
 
@@ -109,26 +104,16 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
     ) -> dict[str, str]:
         """Note down something that was learned in a conversation."""
         row_id = str(uuid.uuid5(uuid.NAMESPACE_OID, context.idempotency_key))
-        row = {"id": row_id, "kind": kind, "createdAt": timestamp(None), "payload": masked(payload)}
-        line = json.dumps(row | ({} if provenance is None else {"provenance": masked(provenance)}), ensure_ascii=False)
-        with lock_file(opened(context, sessionId)[1] / f"{kind}.jsonl") as file:
-            file.seek(0)
-            if row_id.encode() not in (before := file.read()):
-                file.write(b"\n" * (before[-1:] not in b"\n") + well_formed(line).encode() + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
+        append_learning(opened(context, sessionId)[1], kind, payload, row_id, provenance)
         return {"id": row_id}
 
     @tool(effect="read")
     def sessions_learnings_read(
         context: ToolContext, sessionId: str = "", kind: LearningKind | None = None, limitPerKind: Limit = 50
-    ) -> dict[str, list[JsonValue]]:
+    ) -> dict[str, object]:
         """Read what was learned in a conversation."""
         folder = opened(context, sessionId)[1]
-        return {
-            each: learnings_in(folder / f"{each}.jsonl")[-limitPerKind:]
-            for each in ([kind] if kind else get_args(LearningKind))
-        }
+        return {each: learnings_in(folder / f"{each}.jsonl")[-limitPerKind:] for each in ([kind] if kind else KINDS)}
 
     @tool
     def sessions_transcript_compact(
@@ -139,16 +124,10 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
         learningCounts: dict[str, int] | None = None,
     ) -> str:
         """Have a summary stand for a conversation's finished turns from now on. No message is deleted."""
-        host, (session_id, _, rows) = host_of(context), opened(context, sessionId)
+        host, session_id = host_of(context), opened(context, sessionId)[0]
         marker: dict[str, JsonValue] = {"runId": runId or str(uuid.uuid4())}
         marker |= {} if learningCounts is None else {"learningCounts": dict(learningCounts)}
-        with host.database.transaction("write") as tx:
-            under_way = sessions.queue_of(tx, session_id)
-            start = next((row.position for row in rows if row.task_id in under_way), len(rows))
-            record = Compaction(strategy="given", start=start, summary=summary, covered=start, marker=marker)
-            note = Message(role="system", content=f"# Earlier in This Conversation\n{summary}", compaction=record)
-            sessions.add_message(tx, session_id, "imported", note)
-        host.copy_session(session_id)
+        start = summarise_session(host.database, directory.sessions, session_id, summary, marker)
         return f"The summary stands for the first {start} messages of {session_id}, from its next turn on."
 
     return [

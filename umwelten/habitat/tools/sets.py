@@ -14,6 +14,7 @@ from umwelten.habitat.tools.artifacts import artifact_tools, publish_ui_resource
 from umwelten.habitat.tools.clock import current_time
 from umwelten.habitat.tools.drive import drive_tools
 from umwelten.habitat.tools.files import file_tools
+from umwelten.habitat.tools.history_tools import external_tools, history_tools, knowledge_tools
 from umwelten.habitat.tools.inspection import inspection_tools
 from umwelten.habitat.tools.provisioning import provisioning_tools
 from umwelten.habitat.tools.remote_agents import remote_agent_tools
@@ -35,6 +36,9 @@ TOOL_SETS: dict[str, Callable[[WorkDirectory], Sequence[AnyTool]]] = {
     ),
     "search": search_tools,
     "session-management": session_tools,
+    "history": history_tools,
+    "external-interactions": external_tools,
+    "knowledge": knowledge_tools,
     "secrets": secret_tools,
     "self-modify": self_modify_tools,
     "inspect": inspection_tools,
@@ -59,6 +63,8 @@ FOR_OPERATORS = (
     *("secrets_set", "secrets_get", "secrets_remove", "secrets_list", "agents_add", "agents_update", "agents_remove"),
     *("agent_clone", "agent_register_directory", "agent_configure", "provision_status", "inspect_skill"),
     *("compute_requirements", "reload_tools", "reload_skills", "list_custom_tools"),
+    *(f"external_interactions_{each}" for each in ("list", "show", "stats", "messages")),
+    *("knowledge_digest", "knowledge_reflect"),
     "ask_remote_agent",  # it speaks with the Habitat's own token
 )
 
@@ -78,14 +84,15 @@ def under_rules(tools: Iterable[AnyTool], config: HabitatConfig, is_operator: bo
 
 def usable(tools: Iterable[AnyTool], directory: WorkDirectory) -> list[AnyTool]:
     """Without the built-in ones that have nothing to talk to, which would only cost tokens."""
-    environ = directory.environ()
+    environ, config = directory.environ(), directory.config()
     is_set_up = {
-        "ask_remote_agent": any(each.is_remote for each in directory.config().agents),
+        "ask_remote_agent": any(each.is_remote for each in config.agents),
         "room_history": any(name.endswith("_AUTH_AUDIENCE") for name in environ),
-        "drive": has_storage(environ),
+        "drive_": has_storage(environ),
+        "external_interactions_": bool(config.agents or config.history_projects),
     }
-    named = ((each, "drive" if each.name.startswith("drive_") else each.name) for each in tools)
-    return [each for each, name in named if is_set_up.get(name, True) or not each._is_built_in]
+    idle = tuple(beginning for beginning, is_there in is_set_up.items() if not is_there)
+    return [each for each in tools if not (each._is_built_in and each.name.startswith(idle))]
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -11,6 +11,7 @@ const PAGES = {
   chat: "Chat",
   habitats: "Habitats",
   sessions: "Sessions",
+  history: "History",
   tasks: "Tasks",
   spend: "Spend",
   capabilities: "Capabilities",

@@ -1,0 +1,1 @@
+"""The Exploration Browser: history in a terminal, to search, read, digest, ask about and promote from."""

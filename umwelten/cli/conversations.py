@@ -1,0 +1,69 @@
+"""A Source Session as a conversation that a model can go on with."""
+
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from umwelten.core.host import plain_host
+from umwelten.core.interaction import Interaction
+from umwelten.core.messages import Message
+from umwelten.core.store import sessions
+from umwelten.core.task import READING
+from umwelten.habitat.habitat import Habitat
+from umwelten.infra.errors import one_line
+from umwelten.infra.secret_shapes import scrubbed
+from umwelten.infra.threads import in_thread
+from umwelten.knowledge.knowledge import model_for
+from umwelten.sessions.passages import plain_arguments
+from umwelten.sessions.reading import Transcript
+from umwelten.sessions.records import SourceMessage
+from umwelten.sessions.sources.habitat import LIVE, NAME
+
+TOOL_CHARS = 1000
+
+
+def habitat_of(transcript: Transcript) -> tuple[Path, Path] | None:
+    """Its work directory and sessions folder, if it is the session of a Habitat on this machine."""
+    session, path = transcript.session, Path(transcript.session.path)
+    if (
+        session.source == NAME
+        and path.name == LIVE
+        and session.project
+        and Path(session.project, "config.json").exists()
+    ):
+        return Path(session.project), path.parent.parent
+    return None
+
+
+async def conversation_of(transcript: Transcript, model: str | None) -> Interaction:
+    """A Habitat's session is itself. Another tool's is copied, without its secrets and with its calls as text."""
+    if place := habitat_of(transcript):
+        habitat = await Habitat.create(place[0], model=model, sessions_dir=place[1], skip_onboard=True)
+        return await habitat.create_interaction(transcript.session.native_id)
+    return await copy_of(transcript.messages, model)
+
+
+async def copy_of(messages: Sequence[SourceMessage], model: str | None) -> Interaction:
+    chat = Interaction(await in_thread(lambda: model_for(model=model)), id=f"{READING}-{uuid.uuid4()}")
+    chat._channel, copies = READING, list[Message]()
+    for message in messages:
+        calls = (f"(calls {it.name} {_short(plain_arguments(it.arguments))})" for it in message.calls)
+        said = f"(result: {_short(message.text)})" if message.role == "tool" else scrubbed(message.text)
+        text, is_users = "\n".join(filter(None, [said, *calls])), message.role in ("user", "system")
+        if copies and not is_users and copies[-1].role == "assistant":
+            text = f"{copies.pop().content}\n{text}"
+        if text.strip():
+            copies.append(Message(role="user" if is_users else "assistant", content=text))
+
+    def store(tx: Connection) -> None:
+        for each in copies:
+            sessions.add_message(tx, chat.id, READING, each)
+
+    await (await plain_host()).database.write(store)
+    return chat
+
+
+def _short(text: str) -> str:
+    return one_line(scrubbed(text), TOOL_CHARS)

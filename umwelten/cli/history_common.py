@@ -1,0 +1,152 @@
+"""What the commands on history have in common: their options, finding a session, and how they print."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from umwelten.channels.terminal.text import harmless
+from umwelten.cli import common
+from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.secret_shapes import scrubbed
+from umwelten.sessions.history import History
+from umwelten.sessions.places import project_around
+from umwelten.sessions.reading import Transcript, printable
+from umwelten.sessions.records import SourceSession
+
+if TYPE_CHECKING:
+    from umwelten.knowledge.knowledge import Knowledge
+
+QUIET_SECONDS = 1
+LINE_SECONDS = 10
+
+Project = Annotated[
+    Path | None, typer.Option("--project", "-p", metavar="DIR", help="[default: the repository or folder you are in]")
+]
+Model = Annotated[str | None, typer.Option("--model", "-m", metavar="NAME", help="As provider:model.")]
+Source = Annotated[
+    str | None, typer.Option(metavar="NAME", help="claude-code, codex, cursor, pi, antigravity or habitat.")
+]
+Since = Annotated[str | None, typer.Option(metavar="WHEN", help="A day such as 2026-03-31, or a time ago such as 7d.")]
+Until = Annotated[str | None, typer.Option(metavar="WHEN", help="The same, for the end.")]
+SessionId = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help="Or its beginning. [default: the project's latest]")
+]
+File = Annotated[Path | None, typer.Option("--file", metavar="FILE", help="A history file of any of the tools.")]
+SessionDir = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of a Habitat's session.")]
+Habitat = Annotated[Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="Read this Habitat too.")]
+SessionsDir = Annotated[Path | None, typer.Option(metavar="DIR", help="Read this folder of a Habitat's sessions too.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
+Force = Annotated[bool, typer.Option("--force", help="Ask the model anew, even where it has answered before.")]
+
+
+def project_of(given: Path | None) -> Path:
+    return given.expanduser().absolute() if given else project_around(Path.cwd())
+
+
+def open_history(work_dir: Path | None = None, sessions_dir: Path | None = None) -> History:
+    for folder in filter(None, [work_dir, sessions_dir]):
+        if not folder.expanduser().is_dir():
+            raise InputError(f"There is no folder {folder}")
+    history = History([work_dir] if work_dir else [])
+    if sessions_dir:
+        sessions = sessions_dir.expanduser().resolve()
+        history._habitats.insert(0, (work_dir.expanduser().resolve() if work_dir else sessions.parent, sessions))
+    history._on_progress = Ticker("Indexing sessions")
+    return history
+
+
+def open_knowledge(project: Path | None, model: str | None = None, history: History | None = None) -> "Knowledge":
+    from umwelten.knowledge.knowledge import Knowledge, model_for
+
+    found = Knowledge(project_of(project), history=history or open_history())
+    found._find_model = lambda: model_for(model=model)
+    return found
+
+
+def open_session(
+    session_id: str | None, project: Path | None, file: Path | None = None, session_dir: Path | None = None
+) -> Transcript:
+    if len(given := [each for each in (session_id, file, session_dir) if each is not None]) > 1:
+        raise InputError("Give one of an id, --file and --session-dir")
+    if path := file or session_dir:
+        found = History.load_file(path)
+        for kind, count in found.session.problems.items():
+            common.report(f"Not read as written: {count:,} \u00d7 {kind}.")
+        return found
+    history = open_history()
+    if given:
+        return history.load(history.find(str(session_id), project=project_of(project)))
+    if not (latest := history.sessions(project=project_of(project), limit=1)):
+        raise InputError(f"There are no sessions in {project_of(project)}; `umwelten sessions list --all` shows others")
+    return history.load(latest[0])
+
+
+class Ticker:
+    """Progress on stderr, once something has taken a while: in place on a terminal, and now and then in a log."""
+
+    def __init__(self, what: str) -> None:
+        self._what, self._due = what, time.monotonic() + QUIET_SECONDS
+
+    def __call__(self, done: int, total: int, more: str = "") -> None:
+        line = f"{self._what}: {done:,} of {total:,}{more}"
+        if done >= total:
+            print("\r\x1b[K" * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
+        elif time.monotonic() >= self._due:
+            self._due = time.monotonic() + (0.1 if sys.stderr.isatty() else LINE_SECONDS)
+            print(f"{line}\x1b[K\r" if sys.stderr.isatty() else f"{line}\n", end="", file=sys.stderr, flush=True)
+
+
+def is_attended() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=str))
+
+
+def show(text: str) -> None:
+    print(harmless(scrubbed(text)))
+
+
+def local(moment: datetime | None) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M") if moment else "-"
+
+
+def short_id(session: SourceSession) -> str:
+    """Enough of a UUID to tell it from others, even of one that begins with its time."""
+    is_uuid = len(session.native_id) == 36 and session.native_id.count("-") == 4
+    return session.id[: len(session.source) + 14] if is_uuid else session.id
+
+
+def short_path(path: str | None) -> str:
+    home = str(Path.home()).rstrip("/")
+    return (
+        "-" if not path else printable(f"~{path[len(home) :]}" if home and f"{path}/".startswith(f"{home}/") else path)
+    )
+
+
+def print_sessions(sessions: Iterable[SourceSession], *, with_projects: bool) -> None:
+    from umwelten.cli.tables import print_table
+
+    rows = (
+        [
+            short_id(it),
+            local(it.ended),
+            f"{it.messages:,}",
+            (short_path(it.project) if with_projects else it.branch) or "-",
+            one_line(scrubbed(it.name), 70),
+        ]
+        for it in sessions
+    )
+    print_table(
+        ["ID", "LAST USED", "MESSAGES", "PROJECT" if with_projects else "BRANCH", "ABOUT"],
+        rows,
+        figures=[2],
+        whole=[0, 1],
+    )

@@ -1,0 +1,249 @@
+"""`umwelten sessions habitat`: one Habitat's sessions, on this machine or behind a Gaia."""
+
+import json
+import uuid
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from umwelten.channels.terminal.text import counted
+from umwelten.cli import common
+from umwelten.cli import history_common as shared
+from umwelten.cli.tables import print_table
+from umwelten.cli.transcripts import print_facts, print_messages
+from umwelten.core.context import parse_arguments
+from umwelten.infra.errors import ConfigError, InputError, one_line
+from umwelten.infra.files import saving, write_atomically
+from umwelten.infra.secret_shapes import scrubbed
+from umwelten.sessions import places
+from umwelten.sessions.beats import Beat, beats_of
+from umwelten.sessions.export import beat_json, message_json, session_json
+from umwelten.sessions.history import History, Reach
+from umwelten.sessions.lines import iso
+from umwelten.sessions.reading import Transcript
+from umwelten.sessions.records import SourceMessage
+from umwelten.sessions.sources.habitat import LIVE
+
+habitat = common.command_group("Read a Habitat's sessions by beat, and try a beat again.")
+transcript = common.command_group("Work on a Habitat's transcript.")
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="The session's id, or its beginning.")]
+Remote = Annotated[
+    str | None,
+    typer.Option("--habitat", metavar="ID", help="One of Gaia's, by GAIA_HOST and GAIA_TOKEN. This wakes it."),
+]
+BeatIndex = Annotated[int | None, typer.Option("--beat", min=0, metavar="INDEX", help="Only up to this beat.")]
+
+
+def _history(work_dir: Path | None, sessions_dir: Path | None, remote: str | None) -> History:
+    if remote is None:
+        from umwelten.habitat.work_directory import WorkDirectory
+
+        directory = WorkDirectory.locate(work_dir, sessions_dir, "HABITAT", common.DEFAULT_WORK_DIR)
+        if not (directory.sessions.is_dir() or (directory.root.is_dir() and not sessions_dir)):
+            raise ConfigError(f"There is no Habitat at {sessions_dir or directory.root}")
+        root = directory.sessions.parent if sessions_dir and not work_dir else directory.root
+        return History._of_habitat(root, directory.sessions, Reach())
+    from umwelten.sessions.remote import Remote
+
+    if (gaia := Remote.configured()) is None:
+        raise ConfigError("A habitat of Gaia's needs GAIA_HOST and GAIA_TOKEN")
+    gaia.copy(remote)
+    return History._of_habitat(None, gaia.folder_of(remote), Reach())
+
+
+def _load(session_id: str, work_dir: Path | None, sessions_dir: Path | None, remote: str | None) -> Transcript:
+    is_whole = remote is None or session_id.removeprefix("habitat:").startswith(f"{remote}/")
+    return _history(work_dir, sessions_dir, remote).load(session_id if is_whole else f"{remote}/{session_id}")
+
+
+@habitat.command("list")
+def list_sessions(
+    work_dir: common.WorkDir = None,
+    sessions_dir: common.SessionsDir = None,
+    remote: Remote = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N")] = 20,
+    as_json: common.AsJson = False,
+) -> None:
+    """List its sessions, the latest first."""
+    found = _history(work_dir, sessions_dir, remote).sessions(limit=limit)
+    if as_json:
+        return shared.print_json(list(map(session_json, found)))
+    return shared.print_sessions(found, with_projects=True) if found else common.report("There are no sessions.")
+
+
+@habitat.command()
+def show(
+    session_id: Id,
+    work_dir: common.WorkDir = None,
+    sessions_dir: common.SessionsDir = None,
+    remote: Remote = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Show what a session is."""
+    print_facts(_load(session_id, work_dir, sessions_dir, remote).session, as_json)
+
+
+@habitat.command()
+def beats(
+    session_id: Id,
+    work_dir: common.WorkDir = None,
+    sessions_dir: common.SessionsDir = None,
+    remote: Remote = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """List a session's beats: each message of the user's, with what followed."""
+    found = list(map(beat_json, beats_of(_load(session_id, work_dir, sessions_dir, remote).messages)))
+    if as_json:
+        return shared.print_json(found)
+    rows = (
+        [
+            str(it["index"]),
+            one_line(it["user"], 70),
+            ", ".join(dict.fromkeys(it["tools"])),
+            one_line(it["assistant"], 70),
+        ]
+        for it in found
+    )
+    return print_table(["BEAT", "USER", "TOOLS", "ANSWER"], rows, figures=[0])
+
+
+@habitat.command()
+def messages(
+    session_id: Id,
+    work_dir: common.WorkDir = None,
+    sessions_dir: common.SessionsDir = None,
+    remote: Remote = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The last N.")] = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Print a session's messages."""
+    print_messages(_load(session_id, work_dir, sessions_dir, remote).messages[-(limit or 0) :], as_json)
+
+
+@habitat.command()
+def message(
+    session_id: Id,
+    index: Annotated[str, typer.Argument(metavar="INDEX", help="Or its uuid.")],
+    work_dir: common.WorkDir = None,
+    sessions_dir: common.SessionsDir = None,
+    remote: Remote = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Print one message in full."""
+    everything = _load(session_id, work_dir, sessions_dir, remote).messages
+    if (found := next((each for each in everything if index in (str(each.index), each.id)), None)) is None:
+        raise InputError(f"There is no such message; the indexes go from 0 to {len(everything) - 1}")
+    calls = (f"{call.name} {call.arguments}" for call in found.calls)
+    shared.print_json(message_json(found)) if as_json else shared.show("\n".join(filter(None, [found.text, *calls])))
+
+
+@habitat.command()
+def pull(
+    session_id: Id,
+    beat: BeatIndex = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: stdout]")] = None,
+    work_dir: common.WorkDir = None,
+    sessions_dir: common.SessionsDir = None,
+    remote: Remote = None,
+) -> None:
+    """Write a session as one transcript with its secrets masked, which `replay` and `--file` read."""
+    loaded = _load(session_id, work_dir, sessions_dir, remote).messages
+    text = "".join(f"{_as_line(each)}\n" for each in loaded[: _beat(loaded, beat).messages[-1].index + 1])
+    if output is None:
+        return print(text, end="")
+    with saving(output):
+        write_atomically(output, text)
+    return common.report(f"Wrote {output}.")
+
+
+@habitat.command()
+def replay(
+    given: Annotated[str, typer.Argument(metavar="ID|FILE", help="A session, or what `pull` wrote.")],
+    beat: Annotated[int | None, typer.Option("--beat", min=0, metavar="INDEX", help="[default: the last]")] = None,
+    model: shared.Model = None,
+    work_dir: common.WorkDir = None,
+    sessions_dir: common.SessionsDir = None,
+    remote: Remote = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Have a model answer a beat again, after what came before it. It gets no tools, and the session stays as it is."""
+    from umwelten.cli.conversations import copy_of
+
+    loaded = (
+        History.load_file(given) if Path(given).is_file() else _load(given, work_dir, sessions_dir, remote)
+    ).messages
+    chosen = _beat(loaded, beat)
+
+    async def answer() -> str:
+        return (await (await copy_of(loaded[: chosen.messages[0].index + 1], model)).generate_text()).content
+
+    found = beat_json(chosen) | {"assistant": chosen.answer, "replayed": common.run_turns(answer())}
+    if as_json:
+        return shared.print_json(scrubbed(found))
+    return shared.show(f"[user]\n{chosen.messages[0].text}\n\n[then]\n{chosen.answer}\n\n[now]\n{found['replayed']}")
+
+
+@transcript.command()
+def compact(
+    session_dir: Annotated[Path, typer.Option(metavar="DIR", help="The folder of a Habitat's session.")],
+    summary: Annotated[
+        str, typer.Option(metavar="TEXT", help="What the model is sent in place of the messages so far.")
+    ],
+    work_dir: Annotated[
+        Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="Its Habitat, if that is elsewhere.")
+    ] = None,
+) -> None:
+    """Freeze the transcript, and begin a new one with a summary. No message is deleted."""
+    from umwelten.core.messages import checked_text
+    from umwelten.habitat.host import HabitatHost
+    from umwelten.habitat.importing import import_session
+    from umwelten.habitat.transcripts import summarise_session
+    from umwelten.habitat.work_directory import WorkDirectory
+
+    folder, text = session_dir.expanduser().resolve(), checked_text(summary)
+    session_id = History.load_file(folder / LIVE, "habitat").session.native_id
+    around = (root for root, sessions in places.habitats() if sessions == folder.parent)
+    directory = WorkDirectory.locate(work_dir or next(around, folder.parent.parent), folder.parent, "HABITAT", "")
+    database = common.run_turns(HabitatHost.open(directory)).database
+    import_session(database, directory.sessions, session_id, "imported")
+    count = summarise_session(database, directory.sessions, session_id, text, {"runId": str(uuid.uuid4())})
+    common.report(f"The summary stands for the first {counted(count, 'message')} of {session_id}.")
+
+
+def _beat(messages: list[SourceMessage], index: int | None) -> Beat:
+    found = beats_of(messages)
+    if not found or (index or 0) >= len(found):
+        raise InputError(f"There is no such beat; the session has {len(found)}, counted from 0")
+    return found[-1 if index is None else index]
+
+
+def _as_line(message: SourceMessage) -> str:
+    """As a Habitat's transcript has it."""
+    said, time = message_json(message), message.time and iso(message.time)
+    if message.role == "system":
+        return json.dumps({"type": "umwelten_compaction", "createdAt": time, "summary": said["text"]})
+    blocks = [{"type": "text", "text": said["text"]}] if said["text"] else []
+    blocks += [
+        {
+            "type": "tool_use",
+            "id": it["id"],
+            "name": it["name"],
+            "input": parse_arguments(it["arguments"]) or it["arguments"],
+        }
+        for it in said.get("calls", ())
+    ]
+    if message.role == "tool":
+        blocks = [
+            {
+                "type": "tool_result",
+                "tool_use_id": message.call_id,
+                "content": said["text"],
+                "is_error": message.is_error,
+            }
+        ]
+    role = "assistant" if message.role == "assistant" else "user"
+    return json.dumps(
+        {"type": role, "uuid": message.id, "timestamp": time, "message": {"role": role, "content": blocks}}
+    )

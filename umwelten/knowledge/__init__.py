@@ -1,0 +1,1 @@
+"""What is learned from Source Sessions: Explorations, digests, Reflections, Probes and promotion."""
