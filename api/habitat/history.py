@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -110,13 +111,13 @@ def kept(visit: Visit) -> Json:
     """For each project, its saved Explorations and the proposals that wait."""
     visit.for_operators("see the Explorations and proposals")
     explorations, proposals = [], []
-    for project in (str(each) for each in projects_of(visit.door.directory) if each.is_dir()):
+    for project in (projects := [str(each) for each in projects_of(visit.door.directory) if each.is_dir()]):
         knowledge = _knowledge(visit, project)
         for each in knowledge.explorations():
             sessions = list(map(session_json, each.sessions))
             explorations.append({"name": each.name, "project": project, "sessions": sessions, "missing": each.missing})
         proposals += [scrubbed(asdict(each) | {"path": None, "project": project}) for each in knowledge.proposals()]
-    return {"explorations": explorations, "proposals": proposals, "targets": TARGETS}
+    return {"explorations": explorations, "proposals": proposals, "targets": TARGETS, "projects": projects}
 
 
 @router.post("/explorations")
@@ -145,7 +146,8 @@ def promote(body: Lesson, visit: Visit) -> Json:
         if proposal:
             proposal.close()
     path = change.path.relative_to(knowledge.project).as_posix()
-    return {"target": change.target, "path": path, "diff": scrubbed(change.diff), "version": version}
+    place = {"target": change.target, "project": str(knowledge.project), "path": path}
+    return place | {"diff": scrubbed(change.diff), "version": version}
 
 
 @router.post("/discard")
@@ -163,7 +165,8 @@ def _found(visit: Visit, session_id: str) -> tuple[Knowledge, SourceSession]:
     """With the knowledge of the nearest of the Habitat's projects around it."""
     with contextlib.suppress(InputError):
         found = _knowledge(visit).history.find(session_id)
-        around = [str(it) for it in projects_of(visit.door.directory) if f"{found.project}/".startswith(f"{it}/")]
+        projects = filter(Path.is_dir, projects_of(visit.door.directory))
+        around = [str(each) for each in projects if f"{found.project}/".startswith(f"{each}/")]
         return _knowledge(visit, max(around, key=len, default="")), found
     raise not_found("session", session_id)
 

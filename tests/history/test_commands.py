@@ -149,7 +149,9 @@ def test_a_habitats_session_is_pulled_replayed_probed_noted_and_compacted(machin
     assert re.search(r"1 +Second\. +Answer 4\.", machine.run("sessions", "habitat", "beats", "t1").out)
     assert machine.run("sessions", "habitat", "message", "t1", "2").out == "Second.\n"
     machine.run("sessions", "habitat", "pull", "t1", "--beat", "0", "-o", "beat.jsonl")
-    assert machine.run("sessions", "habitat", "replay", "beat.jsonl").out.endswith("Answer 2.\n\n[now]\nAnswer 2.\n")
+    assert machine.run("sessions", "habitat", "replay", "beat.jsonl", "-w", machine.work).out.endswith(
+        "Answer 2.\n\n[now]\nAnswer 2.\n"
+    )
     [probed] = json.loads(machine.run("sessions", "probe", "t1", "--probe", "title", "--json").out)
     assert (probed["text"], probed["shared_prefix"], model.requests[-1].system) == (
         "Answer 6.",

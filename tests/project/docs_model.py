@@ -2,12 +2,15 @@
 
 import json
 
+from tests.support.scholar import is_reading, scholar
 from umwelten.testing import Call
 
 CALLS = {"add": {"a": 2, "b": 3}, "calculator": {"operation": "add", "a": 2, "b": 3}, "refund": {"dollars": 40}}
 
 
 def answer(request):
+    if is_reading(request):
+        return scholar(request)
     if '"changes"' in request.system:
         fact = {"action": "add", "number": None, "type": "activity", "text": "Keeps bees"}
         return json.dumps({"changes": [fact] if "I keep bees" in request.prompt else []})

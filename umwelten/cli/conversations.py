@@ -6,7 +6,6 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from umwelten.core.host import plain_host
 from umwelten.core.interaction import Interaction
 from umwelten.core.messages import Message
 from umwelten.core.store import sessions
@@ -40,14 +39,19 @@ def habitat_of(transcript: Transcript) -> tuple[Path, Path] | None:
 async def conversation_of(transcript: Transcript, model: str | None) -> Interaction:
     """A Habitat's session is itself. Another tool's is copied, without its secrets and with its calls as text."""
     if place := habitat_of(transcript):
-        habitat = await Habitat.create(place[0], model=model, sessions_dir=place[1], skip_onboard=True)
-        return await habitat.create_interaction(transcript.session.native_id)
-    return await copy_of(transcript.messages, model)
+        return await (await _open(place, model)).create_interaction(transcript.session.native_id)
+    return await copy_of(transcript.messages, model, None)
 
 
-async def copy_of(messages: Sequence[SourceMessage], model: str | None) -> Interaction:
-    chat = Interaction(await in_thread(lambda: model_for(model=model)), id=f"{READING}-{uuid.uuid4()}")
-    chat._channel, copies = READING, list[Message]()
+async def copy_of(messages: Sequence[SourceMessage], model: str | None, place: tuple[Path, Path] | None) -> Interaction:
+    """With the persona and the model of the Habitat at `place`, if there is one. It can call no tool."""
+    name, copies = f"{READING}-{uuid.uuid4()}", list[Message]()
+    if place:
+        chat = await (await _open(place, model)).create_interaction(name, channel=READING)
+    else:
+        chat = Interaction(await in_thread(lambda: model_for(model=model)), id=name)
+    chat._channel = READING
+    chat.set_max_steps(0)
     for message in messages:
         calls = (f"(calls {it.name} {_short(plain_arguments(it.arguments))})" for it in message.calls)
         said = f"(result: {_short(message.text)})" if message.role == "tool" else scrubbed(message.text)
@@ -61,8 +65,12 @@ async def copy_of(messages: Sequence[SourceMessage], model: str | None) -> Inter
         for each in copies:
             sessions.add_message(tx, chat.id, READING, each)
 
-    await (await plain_host()).database.write(store)
+    await (await chat._host()).database.write(store)
     return chat
+
+
+async def _open(place: tuple[Path, Path], model: str | None) -> Habitat:
+    return await Habitat.create(place[0], model=model, sessions_dir=place[1], skip_onboard=True)
 
 
 def _short(text: str) -> str:

@@ -168,16 +168,18 @@ def replay(
     remote: Remote = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Have a model answer a beat again, after what came before it. It gets no tools, and the session stays as it is."""
-    from umwelten.cli.conversations import copy_of
+    """Have a model answer a beat again, under the Habitat's persona. No tool runs, and the session stays as it is."""
+    from umwelten.cli.conversations import copy_of, habitat_of
 
-    loaded = (
-        History.load_file(given) if Path(given).is_file() else _load(given, work_dir, sessions_dir, remote)
-    ).messages
-    chosen = _beat(loaded, beat)
+    is_file = Path(given).is_file()
+    loaded = History.load_file(given) if is_file else _load(given, work_dir, sessions_dir, remote)
+    chosen, place = _beat(loaded.messages, beat), habitat_of(loaded)
+    if is_file and work_dir:
+        place = (root := work_dir.expanduser().resolve()), sessions_dir or root / "sessions"
 
     async def answer() -> str:
-        return (await (await copy_of(loaded[: chosen.messages[0].index + 1], model)).generate_text()).content
+        chat = await copy_of(loaded.messages[: chosen.messages[0].index + 1], model, place)
+        return (await chat.generate_text()).content
 
     found = beat_json(chosen) | {"assistant": chosen.answer, "replayed": common.run_turns(answer())}
     if as_json:

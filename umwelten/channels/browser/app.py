@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Any, cast
 
 from textual.app import App, ComposeResult
 from textual.binding import Binding
@@ -35,12 +36,12 @@ class Browser(App[None]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [
-        *(
-            Binding(key, f"begin('{name}')")
-            for key, name in zip("daps", ("digest", "ask", "promote", "save"), strict=True)
-        ),
-        *(Binding("slash", "focus('search')"), Binding("escape,down", "focus('list')"), Binding("q,ctrl+c", "quit")),
-        *(Binding("t", "read"), Binding("n", "match"), Binding("w", "widen")),
+        # With priority the focus moves before the next key is handed on, however fast that comes.
+        Binding("slash", "enter_search", priority=True),
+        Binding("enter,escape,down", "leave_search", priority=True),
+        Binding("escape", "focus('list')"),
+        *(Binding(name[0], f"begin('{name}')") for name in ("digest", "ask", "promote", "save")),
+        *(Binding("t", "read"), Binding("n", "match"), Binding("w", "widen"), Binding("q,ctrl+c", "quit")),
         *(Binding("left_square_bracket", "turn(-1)"), Binding("right_square_bracket", "turn(1)")),
     ]
 
@@ -84,9 +85,6 @@ class Browser(App[None]):
         if event.input is self._search:
             self._refill(TYPING_SECONDS)
 
-    def on_input_submitted(self) -> None:
-        self._list.focus()
-
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         if event.option_list is self._list:
             self.action_read()
@@ -96,7 +94,16 @@ class Browser(App[None]):
             self._reader.focus()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return len(self.screen_stack) == 1 or action not in ("begin", "read", "match", "widen", "turn", "focus")
+        if len(self.screen_stack) > 1:
+            return action == "quit"
+        is_typing = self.focused is self._search
+        return {"enter_search": not is_typing, "leave_search": is_typing}.get(action, True)
+
+    def action_enter_search(self) -> None:
+        self.screen.set_focus(self._search)
+
+    def action_leave_search(self) -> None:
+        self.screen.set_focus(self._list)
 
     def action_read(self) -> None:
         if entry := self._chosen():
@@ -131,7 +138,8 @@ class Browser(App[None]):
             except UmweltenError as error:
                 self._say(str(error), "red")
 
-        self.run_worker(told(), group=only_one_of or "acting", exclusive=only_one_of is not None)
+        # Not yet called, since a worker may be replaced before it has begun.
+        self.run_worker(cast("Any", told), group=only_one_of or "acting", exclusive=only_one_of is not None)
 
     def _refill(self, pause: float) -> None:
         async def refill() -> None:

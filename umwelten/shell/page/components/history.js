@@ -61,22 +61,30 @@ export default {
       ]);
     }
 
-    function togetherRow({ query, ids }) {
+    function togetherRow({ query, ids, project }) {
       const name = h("input", { value: query, "aria-label": "Name of the Exploration", required: true });
-      const save = acting(() => api.post("api/history/explorations", { name: name.value, sessions: ids }).then(refresh));
-      return opening(titled(`The best ${ids.length} together`, "Ask about them, or save them as an Exploration"), () => [
-        asking(api, "", ids, targets),
-        h("form.row", { onsubmit: save }, name, h("button", { type: "submit" }, "Save")),
-      ]);
+      const save = acting(() =>
+        api.post("api/history/explorations", { project, name: name.value, sessions: ids }).then(refresh),
+      );
+      return opening(
+        titled(`The best ${ids.length} together`, "Ask about them, or save them as an Exploration"),
+        () => [
+          asking(api, project, ids, targets),
+          h("form.row", { onsubmit: save }, name, h("button", { type: "submit" }, "Save")),
+        ],
+      );
     }
 
     function proposalRow({ id, title, target, text, date, project }) {
       const discard = acting(() => api.post("api/history/discard", { project, proposal: id }).then(refresh));
-      return opening([titled(title, dotted(date && moment(date), project.split("/").pop())), badge(target, "warn")], () => [
-        markdown(text),
-        api.isDirect && promoting(api, { project, proposal: id, target }, targets, refresh),
-        api.isDirect && h("div.row", {}, h("button", { onclick: discard }, "Discard")),
-      ]);
+      return opening(
+        [titled(title, dotted(date && moment(date), project.split("/").pop())), badge(target, "warn")],
+        () => [
+          markdown(text),
+          api.isDirect && promoting(api, { project, proposal: id, target }, targets, refresh),
+          api.isDirect && h("div.row", {}, h("button", { onclick: discard }, "Discard")),
+        ],
+      );
     }
 
     async function load() {
@@ -93,17 +101,23 @@ export default {
       targets = kept.targets;
       const section = (title, list, items, keyOf, row) =>
         items.length > 0 && [h("h2", {}, title), sync(list, items, keyOf, row)];
-      const best = { query, ids: found.slice(0, ASKED_AT_MOST).map(({ id }) => id) };
+      const project = kept.projects.findLast((each) => `${found[0]?.project}/`.startsWith(`${each}/`)) ?? "";
+      const best = { query, project, ids: found.slice(0, ASKED_AT_MOST).map(({ id }) => id) };
       const none = query
         ? empty("No session matches")
-        : empty("No history yet", "This Habitat's sessions, and those of coding agents in its projects, are found here.");
+        : empty(
+            "No history yet",
+            "This Habitat's sessions, and those of coding agents in its projects, are found here.",
+          );
+      const saves = section("Explorations", saved, explorations, (each) => each.project + each.name, savedRow);
       fill(
         body,
-        section("Proposals", proposed, proposals, (each) => each.project + each.id, proposalRow),
-        section("Explorations", saved, explorations, (each) => each.project + each.name, savedRow),
+        !query && section("Proposals", proposed, proposals, (each) => each.project + each.id, proposalRow),
+        !query && saves,
         found[0]?.missing?.length > 0 && h("p.notice", {}, "No session has every word. These have most of them."),
         query && found.length > 1 && api.isDirect && sync(together, [best], () => "", togetherRow),
         section(query ? "Found" : "Sessions", sessions, found, ({ path, id }) => path + id, sessionRow) || none,
+        query && saves,
       );
     }
 

@@ -27,7 +27,8 @@ function said({ index, role, text, calls = [], tool, is_error }) {
 /** A text or a proposal, a choice of target, and the diff. Only the diff that is shown can be written. */
 export function promoting(api, lesson, targets, onDone) {
   const [outcome, options] = [h("div.inside-rows"), targets.map((each) => h("option", { value: each }, each))];
-  const text = !lesson.proposal && h("textarea", { value: lesson.text, rows: 4, "aria-label": "Lesson", oninput: plan });
+  const text =
+    !lesson.proposal && h("textarea", { value: lesson.text, rows: 4, "aria-label": "Lesson", oninput: plan });
   const title = h("input", { placeholder: "Title", "aria-label": "Title", oninput: plan });
   const target = h("select", { "aria-label": "Target", onchange: plan }, options);
   target.value = lesson.target ?? "";
@@ -48,7 +49,11 @@ export function promoting(api, lesson, targets, onDone) {
     const lines = change.diff.split("\n").map((line) => h(line.startsWith("+") ? "ins" : "span", {}, `${line}\n`));
     if (!change.diff) return fill(outcome, h("p.muted", {}, `${change.path} has this already.`));
     const button = h("button.primary", { onclick: write }, `Write ${change.path}`);
-    fill(outcome, h("pre.diff", { tabIndex: 0 }, lines), h("div.row", {}, button));
+    fill(
+      outcome,
+      h("pre.diff", { tabIndex: 0 }, lines),
+      h("div.row", {}, button, h("span.muted.title", {}, `in ${change.project}`)),
+    );
   }
 
   plan();
@@ -91,7 +96,9 @@ export function sessionDetails(api, id, start, targets) {
     digest: (found) => [
       found.digest ? markdown(found.digest.text) : h("p.muted", {}, "It has no digest yet."),
       found.digest?.isStale && h("p.notice", {}, "The session has gone on since this was made."),
-      api.isDirect && (found.digest?.isStale ?? true) && h("div.row", {}, h("button", { onclick: digest }, "Digest it")),
+      api.isDirect &&
+        (found.digest?.isStale ?? true) &&
+        h("div.row", {}, h("button", { onclick: digest }, "Digest it")),
     ],
     ask: ({ project }) => (question ??= asking(api, project, [id], targets)),
   };
@@ -103,5 +110,12 @@ export function sessionDetails(api, id, start, targets) {
 
   show();
   const options = { transcript: "Transcript", digest: "Digest", ask: "Ask" };
-  return [h("div", {}, choice("View", options, shown, (value) => ((shown = value), show()))), pane];
+  return [
+    h(
+      "div",
+      {},
+      choice("View", options, shown, (value) => ((shown = value), show())),
+    ),
+    pane,
+  ];
 }
