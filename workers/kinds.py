@@ -9,7 +9,7 @@ from umwelten.activities.contracts import BatchInput, DialogueInput, PushInput, 
 from umwelten.core import steward
 from umwelten.core.host import Equipment, Host
 from umwelten.core.spec import ModelSpec
-from umwelten.core.store import batches, dialogues, history, replies, tasks, turns, webhooks
+from umwelten.core.store import batches, dialogues, history, jobs, replies, tasks, turns, webhooks
 from umwelten.core.store.rows import BATCHES, DIALOGUES, JOBS, REPLIES, TASKS, WEBHOOKS
 from umwelten.core.task import OPEN_STATES, Envelope
 from umwelten.infra.errors import ConfigError, one_line
@@ -189,7 +189,9 @@ class _Digests:
 
     def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
         has_work = BATCHES.get(tx, job_id).stop_reason is None
-        return Standing(has_work, host.is_served or job_id in host.offers or not has_work)
+        if not has_work and jobs.is_orphan(tx, job_id):
+            return Standing(False, True, "cancel")
+        return Standing(has_work, host.is_served or job_id in host.offers)
 
     def title(self, tx: Connection, job_id: str) -> str:
         return f"The digest of {BATCHES.get(tx, job_id).spec['project']}"

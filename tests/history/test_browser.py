@@ -2,7 +2,10 @@
 
 import contextlib
 
+import pexpect
+
 from tests.history.writing import KEY, claude, result, use
+from tests.support.machine import UMWELTEN
 from tests.support.scholar import scholar
 from tests.tui.person import Person
 from umwelten import Knowledge
@@ -73,3 +76,16 @@ async def test_nothing_to_show_and_a_failing_model_are_said_and_the_browser_goes
         await person.sees("HTTP 400", "User #0")
         person.press("slash", *" zebra")
         await person.sees("No session matches", without=["User #0"])
+
+
+def test_a_search_on_a_real_terminal_opens_the_browser_at_its_match(machine):
+    claude(machine.home, "auth", "Begin.", "The issuer was wrong.")
+
+    with pexpect.spawn(
+        UMWELTEN, ["search", "issuer"], env=machine.env | {"TERM": "xterm"}, cwd=machine.home, timeout=60
+    ) as terminal:
+        terminal.expect_exact("#1 to #1 of 2")
+        terminal.send("q")
+        terminal.expect(pexpect.EOF)
+
+    assert terminal.exitstatus == 0

@@ -175,3 +175,20 @@ def test_fifty_sessions_killed_half_way_finish_without_paying_twice(machine, pro
     assert (json.loads(second.out)["done"], json.loads(second.out)["token_usage"]["total"]) == (50, 1500)
     assert Counter(answered.values()) == {1: 100}
     assert len(candidates(project)) == len(list((project / ".umwelten/digests/sessions").iterdir())) == 50
+
+
+def test_an_interrupted_run_does_not_go_on_past_a_limit_that_is_given_now(machine, project):
+    for number in range(4):
+        claude(machine.home, f"s{number}", f"Task {number}", "Done.", cwd=project, days=number + 1)
+    go_on = threading.Event()
+    model = machine.model(lambda asked: go_on.wait(60) and scholar(asked))
+    first = machine.start("sessions", "index", "-p", project, "-b", "1")
+    until(lambda: model.requests)
+    first.crash()
+    go_on.set()
+
+    second = machine.run("sessions", "index", "-p", project, "--limit", "1")
+
+    assert "Digested 1 of 1" in second.err
+    assert "The digest of" not in second.err
+    assert [each.name for each in (project / ".umwelten/digests/sessions").iterdir()] == ["claude-code%3As0.json"]

@@ -12,7 +12,8 @@ from umwelten.cli import common
 from umwelten.cli import history_common as shared
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.secret_shapes import scrubbed
-from umwelten.sessions.history import Filters, History, Hit
+from umwelten.sessions.filters import Filters
+from umwelten.sessions.history import History, Hit
 
 commands = common.command_group()
 

@@ -6,7 +6,16 @@ from typing import Annotated, cast
 
 import typer
 
-from umwelten.cli import common, sessions_digest, sessions_habitat, sessions_learning
+from umwelten.cli import (
+    common,
+    sessions_digest,
+    sessions_explorations,
+    sessions_habitat,
+    sessions_learnings,
+    sessions_probe,
+    sessions_schedule,
+    sessions_transcript,
+)
 from umwelten.cli import history_common as shared
 from umwelten.cli.search import open_browser
 from umwelten.cli.tables import print_table
@@ -15,7 +24,8 @@ from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.files import saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.sessions.export import FORMATS, export_session, message_json, session_json
-from umwelten.sessions.history import Filters, Order
+from umwelten.sessions.filters import Filters
+from umwelten.sessions.history import Order
 from umwelten.sessions.passages import plain_arguments
 
 commands = common.command_group()
@@ -210,6 +220,9 @@ def format_stream() -> None:
 
 
 sessions.add_typer(sessions_digest.commands)
-sessions.add_typer(sessions_learning.commands)
+sessions.add_typer(sessions_probe.commands)
+sessions.add_typer(sessions_schedule.commands)
+sessions.add_typer(sessions_explorations.explorations, name="explorations")
+sessions.add_typer(sessions_learnings.learnings, name="learnings")
 sessions.add_typer(sessions_habitat.habitat, name="habitat")
-sessions.add_typer(sessions_habitat.transcript, name="transcript")
+sessions.add_typer(sessions_transcript.transcript, name="transcript")

@@ -58,17 +58,26 @@ def build(
 ) -> None:
     """Digest the sessions whose digest is missing or stale, the newest first, after an estimate of the cost.
 
-    A run that was interrupted goes on where it was. Exits with 1 if some session could not be digested.
+    A run that was interrupted goes on, unless a limit or a budget is given now.
+    Exits with 1 if some session could not be digested.
     """
     if kind not in (None, "markdown", "md", "json"):
         raise InputError(f'An overview is written as markdown or json, not as "{one_line(kind, 40)}"')
     knowledge, budget = shared.open_knowledge(project, model), common.budget_from(budget_dollars, budget_tokens, None)
 
+    def is_agreed() -> bool:
+        return yes or not shared.is_attended() or typer.confirm("Go ahead?", True, err=True)
+
     async def work() -> dict[str, object]:
-        if not (dry_run or session_ids) and (run := await knowledge.resume_digests()):
-            before = await run.progress()
-            common.report(f"Going on with an unfinished run, which has done {before.done} of {before.total} sessions.")
-            return await _follow(run)
+        if not (dry_run or session_ids) and (run := await knowledge.unfinished_digests()):
+            if not (limit or budget):
+                before = await run.progress()
+                common.report(
+                    f"Going on with an unfinished run, which has done {before.done} of {before.total} sessions."
+                )
+                if is_agreed():
+                    return await _follow(run)
+            await run.cancel()
         plan = await knowledge.plan_digests(session_ids or None, force=force, limit=limit)
         for problem in plan.problems:
             common.report(f"{problem}. That session is left out; --force replaces a digest that cannot be read.")
@@ -79,7 +88,7 @@ def build(
             return found
         due = counted(len(plan.sessions), "session")
         common.report(f"{due} to digest, {plan.up_to_date:,} up to date: {estimate_line(plan.estimate)}.")
-        if dry_run or not (yes or not shared.is_attended() or typer.confirm("Go ahead?", True, err=True)):
+        if dry_run or not is_agreed():
             return found
         return found | await _follow(await knowledge.start_digests(plan, at_once=at_once, budget=budget))
 

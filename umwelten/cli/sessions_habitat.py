@@ -1,13 +1,11 @@
 """`umwelten sessions habitat`: one Habitat's sessions, on this machine or behind a Gaia."""
 
 import json
-import uuid
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from umwelten.channels.terminal.text import counted
 from umwelten.cli import common
 from umwelten.cli import history_common as shared
 from umwelten.cli.tables import print_table
@@ -16,17 +14,14 @@ from umwelten.core.context import parse_arguments
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
-from umwelten.sessions import places
 from umwelten.sessions.beats import Beat, beats_of
 from umwelten.sessions.export import beat_json, message_json, session_json
 from umwelten.sessions.history import History, Reach
 from umwelten.sessions.lines import iso
 from umwelten.sessions.reading import Transcript
 from umwelten.sessions.records import SourceMessage
-from umwelten.sessions.sources.habitat import LIVE
 
 habitat = common.command_group("Read a Habitat's sessions by beat, and try a beat again.")
-transcript = common.command_group("Work on a Habitat's transcript.")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The session's id, or its beginning.")]
 Remote = Annotated[
@@ -185,33 +180,6 @@ def replay(
     if as_json:
         return shared.print_json(scrubbed(found))
     return shared.show(f"[user]\n{chosen.messages[0].text}\n\n[then]\n{chosen.answer}\n\n[now]\n{found['replayed']}")
-
-
-@transcript.command()
-def compact(
-    session_dir: Annotated[Path, typer.Option(metavar="DIR", help="The folder of a Habitat's session.")],
-    summary: Annotated[
-        str, typer.Option(metavar="TEXT", help="What the model is sent in place of the messages so far.")
-    ],
-    work_dir: Annotated[
-        Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="Its Habitat, if that is elsewhere.")
-    ] = None,
-) -> None:
-    """Freeze the transcript, and begin a new one with a summary. No message is deleted."""
-    from umwelten.core.messages import checked_text
-    from umwelten.habitat.host import HabitatHost
-    from umwelten.habitat.importing import import_session
-    from umwelten.habitat.transcripts import summarise_session
-    from umwelten.habitat.work_directory import WorkDirectory
-
-    folder, text = session_dir.expanduser().resolve(), checked_text(summary)
-    session_id = History.load_file(folder / LIVE, "habitat").session.native_id
-    around = (root for root, sessions in places.habitats() if sessions == folder.parent)
-    directory = WorkDirectory.locate(work_dir or next(around, folder.parent.parent), folder.parent, "HABITAT", "")
-    database = common.run_turns(HabitatHost.open(directory)).database
-    import_session(database, directory.sessions, session_id, "imported")
-    count = summarise_session(database, directory.sessions, session_id, text, {"runId": str(uuid.uuid4())})
-    common.report(f"The summary stands for the first {counted(count, 'message')} of {session_id}.")
 
 
 def _beat(messages: list[SourceMessage], index: int | None) -> Beat:

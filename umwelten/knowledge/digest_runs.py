@@ -70,13 +70,18 @@ class DigestRun:
 
     def __init__(self, host: Host, run_id: str, offer: Equipment) -> None:
         self.id, self._host = run_id, host
-        self._offer = host.offers[run_id] = offer
+        self._offer = offer
         self._spend = Spend()
 
     async def progress(self) -> DigestProgress:
         return await self._host.database.read(self._look, True)
 
     async def wait(self, on_progress: Callable[[DigestProgress], object] | None = None) -> DigestProgress:
+        """Until it ends. If its process is gone, or goes, it runs on in this one."""
+        self._offer = self._host.offers.setdefault(self.id, self._offer)
+        if self.id not in self._host.equipped:
+            await self._host.database.write(jobs.release_hold, self.id)
+            await (await default_engine()).reconcile(self._host)
         told, looks = None, 0
         while True:
             adds_up = bool(on_progress) and looks % round(SPEND_SECONDS / LOOK_SECONDS) == 0

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from umwelten.core import submission
 from umwelten.core.budget import Budget
-from umwelten.core.engine import default_engine
 from umwelten.core.host import Equipment, Host, plain_host
 from umwelten.core.models.choice import Wish, choose_model, settle
 from umwelten.core.models.resolve import Model, runner_for
@@ -27,7 +26,8 @@ from umwelten.knowledge.proposals import Proposal
 from umwelten.knowledge.reader import Estimate, Reader
 from umwelten.knowledge.reflection import Material, Reflection
 from umwelten.sessions import reading
-from umwelten.sessions.history import Folder, History, Hit
+from umwelten.sessions.filters import Folder
+from umwelten.sessions.history import History, Hit
 from umwelten.sessions.reading import Transcript
 from umwelten.sessions.records import SourceSession
 
@@ -127,15 +127,13 @@ class Knowledge:
         )
         return await digest_runs.start(reader.host, run_id, spec, plan.sessions, _offer(reader))
 
-    async def resume_digests(self) -> DigestRun | None:
-        """The project's unfinished run, which goes on here if its process is gone. One with another model is ended."""
+    async def unfinished_digests(self) -> DigestRun | None:
+        """The project's unfinished run with this model. One with another, whose process is gone, is canceled."""
         reader, found = await self._reader(), None
         for run_id, spec in await digest_runs.unfinished(reader.host, self.project):
             run = DigestRun(reader.host, run_id, _offer(reader))
             if spec.model.name == str(reader.runner.details) and found is None:
                 found = run
-                await reader.host.database.write(jobs.release_hold, run_id)
-                await (await default_engine()).reconcile(reader.host)
             elif await reader.host.database.read(jobs.is_orphan, run_id):
                 await run.cancel()
         return found
@@ -149,9 +147,11 @@ class Knowledge:
         at_once: int = AT_ONCE,
         budget: Budget | None = None,
     ) -> DigestProgress:
-        """Finish the project's unfinished run if there is one, or else plan a run and see it through."""
-        run = await self.resume_digests() if subjects is None else None
-        if run is None:
+        """Plan a run and see it through. An unfinished one is finished instead, or canceled for one with limits."""
+        run = await self.unfinished_digests() if subjects is None else None
+        if run and (limit or budget):
+            await run.cancel()
+        if run is None or limit or budget:
             plan = await self.plan_digests(subjects, force=force, limit=limit)
             run = await self.start_digests(plan, at_once=at_once, budget=budget)
         return await run.wait()

@@ -3,16 +3,15 @@
 import json
 import logging
 import os
-import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
-from typing import Literal, TypedDict, TypeVar, Unpack
+from typing import Literal, TypeVar, Unpack
 
 from umwelten.infra.errors import InputError, one_line, refuse_unknown
 from umwelten.sessions import index, places, reading
+from umwelten.sessions.filters import Filters, Folder, conditions_of, inside_of, resolved
 from umwelten.sessions.places import Root
 from umwelten.sessions.query import terms_of
 from umwelten.sessions.ranking import Ranking, Snippet
@@ -23,8 +22,6 @@ from umwelten.sessions.sources.habitat import NAME as HABITAT
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-Folder = str | os.PathLike[str]
-When = datetime | date | str
 Order = Literal["modified", "created", "messages"]
 
 MOST_FAILURES_SHOWN = 5
@@ -32,16 +29,6 @@ _ORDERS = {"modified": "ended", "created": "started", "messages": "messages"}
 # Cursor may keep one chat both in its database and as a transcript. The fuller one stands.
 _HAS_NO_TWIN = """source != 'cursor' OR number = (
     SELECT number FROM sessions AS twin WHERE id = sessions.id AND +{} ORDER BY messages DESC LIMIT 1)"""
-_DAYS = {"h": 1 / 24, "d": 1, "w": 7, "m": 30, "y": 365}
-
-
-class Filters(TypedDict, total=False):
-    source: str | None
-    project: Folder | None
-    """That folder, and all inside it."""
-    branch: str | None
-    since: When | None
-    until: When | None
 
 
 @dataclass(frozen=True)
@@ -69,7 +56,7 @@ class History:
     """
 
     def __init__(self, habitats: Sequence[Folder] = ()) -> None:
-        self._habitats: list[tuple[Path | None, Path]] = [(it, it / "sessions") for it in map(_resolved, habitats)]
+        self._habitats: list[tuple[Path | None, Path]] = [(it, it / "sessions") for it in map(resolved, habitats)]
         self._reach: Reach | None = None
         self._asks_gaia = True
         self._on_progress: index.OnProgress | None = None
@@ -94,7 +81,7 @@ class History:
 
         def look(database: sqlite3.Connection, where: str, values: list[object]) -> list[SourceSession]:
             where += " AND messages" + ("" if sub_agents else " AND NOT is_child")
-            return _facts(database, f"{where} ORDER BY {_ORDERS[order]} DESC LIMIT ?", [*values, _count(limit)])
+            return _facts(database, f"{where} ORDER BY {_ORDERS[order]} DESC LIMIT ?", [*values, _count(limit) or -1])
 
         return self._ask(look, filters)
 
@@ -106,7 +93,7 @@ class History:
 
         def look(database: sqlite3.Connection, where: str, values: list[object]) -> list[Hit]:
             listing = f"SELECT number, coalesce(ended, 0) FROM sessions WHERE {where} AND messages"
-            best = Ranking(database, terms, case_sensitive).best(dict(database.execute(listing, values)), most)
+            best = Ranking(database, terms, case_sensitive, dict(database.execute(listing, values))).best(most)
             return [
                 Hit(_facts(database, "number = ?", [it.number])[0], it.score, it.snippets, it.missing) for it in best
             ]
@@ -129,7 +116,7 @@ class History:
 
         found = self._ask(look, {"source": source}) if given else []
         if len(found) > 1 and project:
-            found = [each for each in found if each.project == str(_resolved(project))] or found
+            found = [each for each in found if each.project == str(resolved(project))] or found
         if len(found) > 1:
             listed = ", ".join(f"{each.id} in {each.project}" for each in found[:4])
             raise InputError(f'"{one_line(given, 80)}" could be {listed}; give more of the id, or its project')
@@ -160,7 +147,7 @@ class History:
 
     def _ask(self, look: Callable[[sqlite3.Connection, str, list[object]], T], filters: Filters) -> T:
         refuse_unknown("A query", filters.keys() - Filters.__optional_keys__, Filters.__optional_keys__)
-        conditions = list(_conditions(filters))
+        conditions = list(conditions_of(filters))
 
         def attempt() -> T:
             with index.opened() as database:
@@ -184,7 +171,7 @@ class History:
         habitats = self._habitat_roots(filters.get("project")) if HABITAT in [it.name for it in wanted] else []
         index.refresh(database, _existing([*usual, *habitats]), done, self._on_progress)
         projects = {project for (project,) in database.execute("SELECT DISTINCT project FROM sessions") if project}
-        projects |= {str(_resolved(each)) for each in [filters.get("project") or ".", *self._projects()]}
+        projects |= {str(resolved(each)) for each in [filters.get("project") or ".", *self._projects()]}
         inside = [Root(it.name, path) for it in wanted for project in projects for path in it.roots_in(project)]
         index.refresh(database, _existing(inside), done, self._on_progress)
         _report(done)
@@ -197,7 +184,7 @@ class History:
         known, copies = list(self._habitats), []
         if self._reach is None:
             known += places.habitats()
-            if ((here := _resolved(project or ".")) / "config.json").exists():
+            if ((here := resolved(project or ".")) / "config.json").exists():
                 known.append((here, here / "sessions"))
             if os.environ.get("GAIA_TOKEN") and project is None:
                 copies = _copies_from_gaia(self._asks_gaia)
@@ -206,7 +193,7 @@ class History:
 
     def _within_reach(self) -> Iterator[tuple[str, list[object]]]:
         if self._reach:
-            inside = [_inside(each) for each in self._reach.projects]
+            inside = [inside_of(each) for each in self._reach.projects]
             tests = " OR ".join(["source = ?", *(test for test, _ in inside)])
             yield tests, [HABITAT, *(value for _, values in inside for value in values)]
         if self._reach and self._reach.session_ids is not None:
@@ -246,50 +233,7 @@ def _facts(database: sqlite3.Connection, where: str, values: Sequence[object]) -
     return found
 
 
-def _conditions(filters: Filters) -> Iterator[tuple[str, list[object]]]:
-    if source := filters.get("source"):
-        yield "source = ?", [find_source(source).name]
-    if project := filters.get("project"):
-        yield _inside(project)
-    if branch := filters.get("branch"):
-        yield "branch = ?", [reading.printable(branch)]
-    if since := filters.get("since"):
-        yield "ended >= ?", [when(since).timestamp()]
-    if until := filters.get("until"):
-        yield "started <= ?", [when(until, time.max).timestamp()]
-
-
-def _inside(project: Folder) -> tuple[str, list[object]]:
-    """A tool may have recorded the path with its links or without."""
-    forms = {os.path.abspath(Path(project).expanduser()), str(_resolved(project))}  # noqa: PTH100 - links are to stay
-    stems = [reading.printable(each).rstrip("/") for each in forms]
-    test = " OR ".join(["project = ? OR (project >= ? AND project < ?)"] * len(stems))
-    return test, [value for stem in stems for value in (stem, f"{stem}/", f"{stem}0")]  # `0` comes after `/`
-
-
-def _resolved(folder: Folder) -> Path:
-    return Path(folder).expanduser().resolve()
-
-
-def _count(limit: int | None) -> int:
+def _count(limit: int | None) -> int | None:
     if limit is not None and (type(limit) is not int or limit < 1):
         raise InputError(f"A limit is a whole number from 1, not {limit!r}")
-    return -1 if limit is None else min(limit, 2**31)
-
-
-def when(given: When, time_of_day: time = time.min) -> datetime:
-    """A moment, a day in this machine's time zone, or a time ago such as `7d`."""
-    try:
-        if isinstance(given, str):
-            text = {
-                "today": str(today := datetime.now(UTC).astimezone().date()),
-                "yesterday": str(today - timedelta(1)),
-            }
-            given = text.get(given.strip().lower(), given.strip())
-            if ago := re.fullmatch(r"(\d+) ?([hdwmy])", given.lower()):
-                return datetime.now(UTC) - timedelta(int(ago[1]) * _DAYS[ago[2]])
-            given = date.fromisoformat(given) if len(given) <= 10 else datetime.fromisoformat(given)
-        return (given if isinstance(given, datetime) else datetime.combine(given, time_of_day)).astimezone(UTC)
-    except (ValueError, OverflowError, TypeError):
-        forms = "a day such as 2026-03-31, a time in ISO 8601, today, yesterday, or 12h, 7d, 2w, 3m or 1y ago"
-        raise InputError(f'"{one_line(given, 40)}" is not {forms}') from None
+    return limit and min(limit, 2**31)

@@ -116,6 +116,8 @@ def _look(root: Root, before: bytes | None) -> tuple[bytes, list[SessionFile]]:
     if quick is not None and _digest(quick) == before:
         return before, []
     files = list(source.find(path))
+    if root.project:  # the same folder may be given with another
+        files = [file._replace(stamp=f"{file.stamp} {root.project!a}") for file in files]
     return _digest("\0".join(map("\0".join, files)) if quick is None else quick), files
 
 

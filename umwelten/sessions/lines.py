@@ -117,7 +117,8 @@ def string(value: object) -> str:
 
 
 def number(value: object) -> int:
-    return int(value) if isinstance(value, int | float) and 0 < value < 1e15 else 0
+    count = int(value) if isinstance(value, str) and value.isdecimal() else value
+    return int(count) if isinstance(count, int | float) and 0 < count < 1e15 else 0
 
 
 def json_text(value: object) -> str:

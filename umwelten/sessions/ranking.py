@@ -1,6 +1,7 @@
 """From terms to the best sessions, and the places in them that match."""
 
 import itertools
+import json
 import sqlite3
 import time
 import unicodedata
@@ -21,6 +22,9 @@ PASSAGES_FOR_SNIPPETS = 2
 RECENCY = 0.2
 MONTH_SECONDS = 30 * 86400
 FEWEST_TERMS_FOR_PART = 3
+PASSAGES_A_BATCH = 1000
+# Up to this many, naming the sessions in a query saves more than it costs.
+FEW_SESSIONS = 2000
 
 
 @dataclass(frozen=True)
@@ -55,59 +59,80 @@ Scored = tuple[int, float, list[int]]
 
 
 class Ranking:
-    """By BM25: first the sessions in which a term was said, then those that have the terms only in tools' text."""
+    """By BM25, in three ranks: sessions in which every term was said, then some, then those that only tools name."""
 
-    def __init__(self, database: sqlite3.Connection, terms: Sequence[Term], case_sensitive: bool) -> None:
-        self._database, self._terms, self._case_sensitive = database, terms, case_sensitive
+    def __init__(
+        self, database: sqlite3.Connection, terms: Sequence[Term], case_sensitive: bool, eligible: Mapping[int, float]
+    ) -> None:
+        """`eligible` has the time of each session that may be found, by its number."""
+        self._database, self._terms, self._case_sensitive, self._times = database, terms, case_sensitive, eligible
         self._indexed = [term for term in terms if term.match]
-        self._holders = {term: self._holding(term) for term in self._indexed} if len(terms) > 1 else {}
+        self._holders: dict[tuple[str, Term], set[int]] = {}
 
-    def best(self, eligible: Mapping[int, float], limit: int) -> list[Ranked]:
-        """Sessions with every term. If a long query has none, those with most of them. `eligible` has their times."""
-        counts = Counter(number for each in self._holders.values() for number in each if number in eligible)
+    def best(self, limit: int | None) -> list[Ranked]:
+        """Sessions with every term. If a long query has none, those with most of them."""
         most_missing = (len(self._terms) - 1) // 2 if len(self._terms) >= FEWEST_TERMS_FOR_PART else 0
         for missing in range(most_missing + 1):
-            numbers = {it for it in eligible if counts.get(it, 0) >= len(self._holders) - missing}
-            ranked = filter(None, (self._checked(*each, missing) for each in self._scored(numbers, eligible)))
-            if found := list(itertools.islice(ranked, limit if limit > 0 else None)):
+            ranked = filter(None, (self._checked(*each, missing) for each in self._scored(missing)))
+            if found := list(itertools.islice(ranked, limit)):
                 return found
         return []
 
-    def _holding(self, term: Term) -> set[int]:
-        queries = (f"SELECT DISTINCT rowid >> {PASSAGE_BITS} FROM {it} WHERE {it} MATCH ?" for it in (SAID, DONE))
-        return {number for query in queries for (number,) in self._database.execute(query, [term.match])}
-
-    def _scored(self, numbers: set[int], times: Mapping[int, float]) -> Iterator[Scored]:
-        """The larger table is ranked only if the smaller has not given enough."""
+    def _scored(self, missing: int) -> Iterator[Scored]:
+        """The larger table is looked at only if the smaller has not given enough."""
         if not self._indexed:
-            yield from ((number, 0, []) for number in sorted(numbers, key=lambda number: -times[number]))
+            yield from ((number, 0, []) for number in sorted(self._times, key=lambda number: -self._times[number]))
             return
-        said = self._by_bm25(SAID, numbers, times)
-        yield from ((number, 1 + score, rowids) for number, score, rowids in said)
-        done = self._by_bm25(DONE, numbers - {number for number, _, _ in said}, times)
-        yield from ((number, score / (1 + score), rowids) for number, score, rowids in done)
+        given: set[int] = set()
+        for rank, table, within in ((2, SAID, [SAID]), (1, SAID, [SAID, DONE]), (0, DONE, [SAID, DONE])):
+            if rank == 1 and len(self._terms) == 1:
+                continue
+            for number, score, rowids in self._by_bm25(table, self._having(within, missing) - given):
+                given.add(number)
+                yield number, rank + score / (1 + score), rowids
 
-    def _by_bm25(self, table: str, numbers: set[int], times: Mapping[int, float]) -> list[Scored]:
-        """A session's best passage counts most, and the next few a little."""
-        found: dict[int, list[tuple[float, int]]] = {}
-        query = f"""
-            SELECT rowid, -bm25({table}) FROM {table}
-            WHERE {table} MATCH ? AND rowid >> {PASSAGE_BITS} IN (SELECT value FROM json_each(?))
-        """
-        match = " OR ".join(term.match for term in self._indexed)
-        for rowid, score in self._database.execute(query, [match, str([*numbers])]) if numbers else ():
-            found.setdefault(rowid >> PASSAGE_BITS, []).append((score, rowid))
-        scored, now = [], time.time()
-        for number, each in found.items():
-            each.sort(reverse=True)
-            score = each[0][0] + sum(score for score, _ in each[1:4]) / 10
-            age = max(now - times[number], 0) / MONTH_SECONDS
-            scored.append((number, score * (1 + RECENCY * 0.5**age), [rowid for _, rowid in each]))
-        return sorted(scored, key=lambda each: -each[1])
+    def _having(self, tables: Sequence[str], missing: int) -> set[int]:
+        """The sessions that these tables give all terms but so many. With one term, its ranking will tell."""
+        if len(self._terms) == 1:
+            return set(self._times)
+        held = (set[int]().union(*(self._holding(table, term) for table in tables)) for term in self._indexed)
+        counts = Counter(itertools.chain.from_iterable(held))
+        return {
+            number for number, count in counts.items() if count >= len(self._indexed) - missing
+        } & self._times.keys()
+
+    def _holding(self, table: str, term: Term) -> set[int]:
+        if (table, term) not in self._holders:
+            query = f"SELECT json_group_array(rowid >> {PASSAGE_BITS}) FROM {table} WHERE {table} MATCH ?"
+            self._holders[table, term] = set(json.loads(self._database.execute(query, [term.match]).fetchone()[0]))
+        return self._holders[table, term]
+
+    def _by_bm25(self, table: str, numbers: set[int]) -> Iterator[Scored]:
+        """A session's best passage counts most, and the next few a little. Few queries get past the first batch."""
+        if not numbers:
+            return
+        among = (
+            f"AND rowid >> {PASSAGE_BITS} IN ({', '.join(map(str, numbers))})" if len(numbers) < FEW_SESSIONS else ""
+        )
+        query = f"SELECT rowid, -bm25({table}) FROM {table} WHERE {table} MATCH ? {among} ORDER BY 2 DESC"
+        rows = self._database.execute(query, [" OR ".join(term.match for term in self._indexed)])
+        left, now = set(numbers), time.time()
+        while batch := rows.fetchmany(PASSAGES_A_BATCH):
+            found: dict[int, list[tuple[int, float]]] = {}
+            for row in (row for row in batch if row[0] >> PASSAGE_BITS in left):
+                found.setdefault(row[0] >> PASSAGE_BITS, []).append(row)
+            left -= found.keys()
+            scored = []
+            for number, each in found.items():
+                score = each[0][1] + sum(score for _, score in each[1:4]) / 10
+                age = max(now - self._times[number], 0) / MONTH_SECONDS
+                scored.append((number, score * (1 + RECENCY * 0.5**age), [rowid for rowid, _ in each]))
+            yield from sorted(scored, key=lambda each: -each[1])
 
     def _checked(self, number: int, score: float, rowids: list[int], most_missing: int) -> Ranked | None:
         """With its snippets, unless the text shows that the session lacks too many terms after all."""
-        lacking = {term for term, held in self._holders.items() if number not in held}
+        doubtful = self._indexed if most_missing else ()
+        lacking = {it for it in doubtful if not any(number in self._holding(table, it) for table in (SAID, DONE))}
         unseen, found = set(self._terms) - lacking, list[tuple[set[Term], passages.Entry]]()
         for passage in self._passages(number, rowids, unseen):
             for entry in passage:

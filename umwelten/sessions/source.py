@@ -1,5 +1,6 @@
 """What an adapter has to do, and which ones there are."""
 
+import contextlib
 import functools
 import importlib
 import importlib.metadata
@@ -35,7 +36,7 @@ class SessionFile(NamedTuple):
 
     @classmethod
     def of(cls, path: str | os.PathLike[str]) -> "SessionFile":
-        found = os.stat(path)  # noqa: PTH116 - every query comes here once for each file
+        found = os.stat(path)  # noqa: PTH116 - a Path would take longer to make
         return cls(os.fspath(path), f"{found.st_mtime_ns}:{found.st_size}")
 
 
@@ -91,28 +92,53 @@ def find_source(name: str) -> SessionSource:
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """Nothing, for a folder that is not there."""
-    try:
-        with os.scandir(folder) as found:
-            return list(found)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except OSError as error:
-        log.warning("%s cannot be listed: %s.", folder, error.strerror)
-        return []
+    with _listing(folder), os.scandir(folder) as found:
+        return list(found)
+    return []
 
 
 def present(path: str) -> list[SessionFile]:
-    """The file, if it is there: a tool may delete one at any moment."""
+    """The file, if it is there."""
     try:
         return [SessionFile.of(path)]
     except OSError:
         return []
 
 
-def files_under(folder: str | Path, depth: int, endings: tuple[str, ...] = (".jsonl",)) -> Iterator[SessionFile]:
-    for entry in entries(folder):
-        if entry.name.endswith(endings):
-            yield from present(entry.path)
-        elif depth and entry.is_dir():
-            yield from files_under(entry.path, depth - 1, endings)
+def files_under(
+    folder: str | Path, depth: int, endings: tuple[str, ...] = (".jsonl",), through: str = ""
+) -> list[SessionFile]:
+    """`through` is the only way on from a folder in `folder`, such as `/subagents`.
+
+    Every query comes here for every file, so each is looked up in its open folder and not by its whole path.
+    """
+    found: list[SessionFile] = []
+    inner = []
+    with _listing(folder):
+        opened = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in os.listdir(opened):  # noqa: PTH208
+                if not name.endswith(endings):
+                    inner.append(name)
+                    continue
+                try:
+                    facts = os.stat(name, dir_fd=opened)
+                except OSError:  # a tool may delete a file at any moment
+                    continue
+                found.append(SessionFile(f"{folder}/{name}", f"{facts.st_mtime_ns}:{facts.st_size}"))
+        finally:
+            os.close(opened)
+    for name in inner if depth else ():
+        found += files_under(f"{folder}/{name}{through}", depth - 1, endings)
+    return found
+
+
+@contextlib.contextmanager
+def _listing(folder: str | Path) -> Iterator[None]:
+    """A folder that is not there has nothing in it."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as error:
+        log.warning("%s cannot be listed: %s.", folder, error.strerror)

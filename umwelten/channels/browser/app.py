@@ -21,7 +21,8 @@ from umwelten.infra.threads import in_thread
 from umwelten.knowledge.explorations import Exploration
 from umwelten.knowledge.knowledge import Knowledge
 from umwelten.knowledge.reader import Estimate
-from umwelten.sessions.history import Filters, Hit
+from umwelten.sessions.filters import Filters
+from umwelten.sessions.history import Hit
 from umwelten.sessions.query import Term, terms_of
 from umwelten.sessions.records import SourceSession
 
@@ -60,7 +61,8 @@ class Browser(App[None]):
         super().__init__()
         self._knowledge, self._given, self._since, self._first = knowledge, filters, since, first
         self._force, self._case_sensitive, self._is_wide = force, case_sensitive, False
-        self._search = Input(query, placeholder='Words, or "a phrase"', id="search", select_on_focus=False)
+        self._search = Input(placeholder='Words, or "a phrase"', id="search", select_on_focus=False)
+        self._first_query = query
         self._list, self._reader = OptionList(id="list", markup=False), Reader(knowledge)
         self._status = Passage(id="status")
         self._entries: list[tuple[Exploration, Hit | None]] = []
@@ -74,7 +76,7 @@ class Browser(App[None]):
         yield Passage(views.text(KEYS), id="keys")
 
     def on_mount(self) -> None:
-        self._search.border_title = "Search"
+        self._search.border_title, self._search.value = "Search", self._first_query
         self._list.focus()
         self._refill(0)
         if strays := self.strays:

@@ -103,7 +103,7 @@ async def knowledge_digest(
 ) -> str:
     """Digest a project's sessions whose digest is missing or stale. `project` is a sub-agent's id or a folder."""
     knowledge = await in_thread(lambda: _knowledge(context, project))
-    if (run := await knowledge.resume_digests()) is None:
+    if (run := await knowledge.unfinished_digests()) is None:
         own = await in_thread(lambda: [it for it in knowledge._own_sessions() if it.native_id != context.session_id])
         if not (plan := await knowledge.plan_digests(own, limit=limit)).sessions:
             return " ".join([f"All {plan.up_to_date} digests are up to date.", *plan.problems[:3]])

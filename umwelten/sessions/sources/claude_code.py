@@ -7,7 +7,7 @@ from umwelten.core.response import TokenUsage
 from umwelten.sessions.blocks import between, joined, messages_in, without
 from umwelten.sessions.lines import Record, moment, number, parsed, records, string, unknown_type
 from umwelten.sessions.records import Role, SourceMessage, SourceSession
-from umwelten.sessions.source import SessionFile, SessionSource, entries, files_under, present
+from umwelten.sessions.source import SessionFile, SessionSource, entries, files_under
 
 # The field that holds it, by the type of record. An earlier one here is the better title.
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
@@ -28,13 +28,8 @@ class ClaudeCode(SessionSource):
     def roots(self, home: Path, environ: Mapping[str, str]) -> Iterable[Path]:
         return [Path(environ.get("CLAUDE_CONFIG_DIR") or home / ".claude").expanduser() / "projects"]
 
-    def find(self, root: Path) -> Iterator[SessionFile]:
-        for project in entries(root):
-            for entry in entries(project.path):
-                if entry.name.endswith(".jsonl"):
-                    yield from present(entry.path)
-                elif entry.is_dir():
-                    yield from files_under(f"{entry.path}/subagents", 2)
+    def find(self, root: Path) -> list[SessionFile]:
+        return [file for project in entries(root) for file in files_under(project.path, 3, through="/subagents")]
 
     def recognises(self, path: Path, records: list[Record]) -> bool:
         return any({"sessionId", "cwd", "parentUuid", "leafUuid"} & each.keys() and _is_ours(each) for each in records)
@@ -85,7 +80,7 @@ class _Reading:
     def _reply(self, record: Record, reply: Record) -> Iterator[SourceMessage]:
         model, reply_id = string(reply.get("model")), string(reply.get("id"))
         if isinstance(usage := reply.get("usage"), dict):
-            counts = {name: count for name, count in usage.items() if isinstance(count, int)}
+            counts = {name: count for name, count in usage.items() if name.endswith("_tokens")}
             self.usage[reply_id or len(self.usage)] = model, counts
         for message in messages_in("assistant", reply["content"], moment(record.get("timestamp"))):
             message.model, message.id = model, reply_id or string(record.get("uuid"))

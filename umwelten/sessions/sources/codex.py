@@ -118,6 +118,8 @@ class _Reading:
         if kind == "message":
             if item["role"] in ("user", "assistant"):
                 yield from self._said(item["role"], _words_of(item["content"], item["role"]), time, "item")
+            elif item["role"] not in ("developer", "system"):
+                unknown_type(self._session, item["role"])
         elif kind == "reasoning":
             if thought := text_of(item.get("summary") or item.get("content") or ""):
                 yield SourceMessage("assistant", "", time, thought, model=self._model)

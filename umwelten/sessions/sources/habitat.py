@@ -97,3 +97,5 @@ def _take(session: SourceSession, record: Record) -> Iterator[SourceMessage]:
         yield SourceMessage("tool", record["content"].partition("\n")[2], time)
     elif record["role"] in ("user", "assistant"):
         yield from messages_in(record["role"], record["content"], time)
+    elif record["role"] != "system":
+        unknown_type(session, record["role"])

@@ -10,6 +10,7 @@ from umwelten.sessions.records import SourceMessage, SourceSession
 from umwelten.sessions.source import SessionFile, SessionSource, files_under
 
 _BOOKKEEPING = ("model_change", "thinking_level_change", "label", "custom", "custom_message")
+_INJECTED = ("custom", "hookMessage", "branchSummary", "compactionSummary", "system")
 
 
 class Pi(SessionSource):
@@ -21,7 +22,7 @@ class Pi(SessionSource):
     def roots_in(self, project: str) -> Iterable[str]:
         return [f"{project}/.pi/sessions"]
 
-    def find(self, root: Path) -> Iterator[SessionFile]:
+    def find(self, root: Path) -> list[SessionFile]:
         return files_under(root, 1)
 
     def recognises(self, path: Path, records: list[Record]) -> bool:
@@ -74,6 +75,8 @@ def _take(session: SourceSession, record: Record) -> Iterator[SourceMessage]:
             yield SourceMessage("tool", text_of(said.get("content")), time, call_id=call_id, is_error=failed)
         elif said["role"] == "bashExecution":
             yield SourceMessage("user", f"!{said['command']}\n{string(said.get('output'))}".strip(), time)
+        elif said["role"] not in _INJECTED:
+            unknown_type(session, said["role"])
     elif kind not in _BOOKKEEPING:
         unknown_type(session, kind)
 

@@ -1,0 +1,56 @@
+"""`umwelten sessions schedule`."""
+
+import hashlib
+from typing import Annotated
+
+import typer
+
+from umwelten.cli import common
+from umwelten.cli import history_common as shared
+from umwelten.infra.errors import InputError, one_line
+
+commands = common.command_group()
+
+
+@commands.command()
+def schedule(
+    work: Annotated[str, typer.Argument(metavar="digest|reflect")],
+    cron: Annotated[str, typer.Option(metavar="CRON", help='Such as "0 3 * * *" or @weekly.')] = "@daily",
+    timezone: Annotated[str, typer.Option(metavar="ZONE")] = "UTC",
+    project: shared.Project = None,
+    question: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="For reflect. [default: the most useful lesson]")
+    ] = None,
+    since: Annotated[str, typer.Option(metavar="WHEN", help="For reflect: how far back it reads.")] = "7d",
+    budget_dollars: common.BudgetDollars = None,
+    work_dir: common.WorkDir = None,
+) -> None:
+    """Have a Habitat digest or reflect on a project by the clock. What it proposes waits for `umwelten promote`."""
+    from umwelten.core.timetable import Timetable
+    from umwelten.habitat.config import editing_config
+    from umwelten.habitat.work_directory import WorkDirectory
+    from umwelten.sessions.filters import when
+
+    if work not in ("digest", "reflect"):
+        raise InputError(f'A schedule can digest or reflect, not "{one_line(work, 40)}"')
+    folder, directory = (
+        shared.open_knowledge(project).project,
+        WorkDirectory.locate(work_dir, None, "HABITAT", common.DEFAULT_WORK_DIR),
+    )
+    name = f"{work}-{one_line(folder.name, 60)}-{hashlib.sha256(bytes(folder)).hexdigest()[:4]}"
+    Timetable(name, cron, timezone), when(since)
+    given = {"project": str(folder), "budgetDollars": budget_dollars} | (
+        {"question": question, "since": since} if work == "reflect" else {}
+    )
+    entry = {"name": name, "cron": cron, "timezone": timezone, "tool": f"knowledge_{work}"}
+    directory.prepare(onboard=True)
+    with editing_config(directory.config_file) as config:
+        listed = config["schedules"] = config.get("schedules") or []
+        if not (known := [each for each in listed if isinstance(each, dict) and each.get("name") == name]):
+            listed.append(entry)
+        (known or [entry])[0].update(entry, args={key: value for key, value in given.items() if value is not None})
+        if folder != directory.root:
+            config["historyProjects"] = list(dict.fromkeys([*(config.get("historyProjects") or ()), str(folder)]))
+    common.report(
+        f"{directory.config_file} has the schedule {name}. It fires while `umwelten worker` or `habitat serve` runs."
+    )
