@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.history.writing import KEY, claude, claude_file, codex, item, lines, result, said, use
-from tests.support.habitats import configure, put
+from tests.support.habitats import configure, put, saved_config
 from tests.support.scholar import is_reading, scholar
 from tests.support.waiting import until
 from umwelten.testing import Call
@@ -175,6 +175,8 @@ def test_schedules_digest_and_propose_and_the_proposal_waits_for_a_person(develo
     for work in ("digest", "reflect", "reflect"):
         developer.run("sessions", "schedule", work, "--cron", "* * * * * *", *here)
 
+    developer.run("sessions", "schedule", "reflect", "--question", "Another?", "--cron", "@yearly", *here)
+    assert len(saved_config(developer.work)["schedules"]) == 3
     worker = developer.start("worker")
     until(lambda: "All 2 digests are up to date" in worker.err and worker.err.count("of the schedule reflect") > 1)
     [proposal] = developer.read("promote", "--list", *here)

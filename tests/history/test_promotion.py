@@ -98,7 +98,13 @@ def test_a_skill_of_that_name_is_added_to_and_one_without_a_header_is_mended(kno
 def test_what_cannot_be_promoted_safely_is_refused_and_nothing_is_written(knowledge, project):
     put(
         project,
-        {"AGENTS.md": f"Mine.\n{START}\n", "FACTS.md": "- One.\n", "../outside.md": "", "docs/adr/0007-old.md": "Old."},
+        {
+            "AGENTS.md": f"Mine.\n{START}\n",
+            "FACTS.md": "- One.\n",
+            "../outside.md": "",
+            "docs/adr/ADR-007-old.md": "Old.",
+            "docs/adr/2024-01-05-dated.md": "Older.",
+        },
     )
     (project / "CONTEXT.md").symlink_to("../outside.md")
     stale = knowledge.promotion("Two.", "project-fact")

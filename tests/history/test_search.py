@@ -148,11 +148,21 @@ def test_a_snippet_holds_no_secret_and_a_part_of_one_finds_nothing(home, history
         ),
         ("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{}", "c2lnbmF0dXJl"),
         ('{{"content": "a\\n{}"}}', "hf_" + "Q4" * 17),
+        *(
+            ("a {} b", each)
+            for each in ("sk_live_" + "c5" * 12, "123456789:AA" + "d6" * 17, "M" + "e7" * 12 + ".abcdef." + "f8" * 14)
+        ),
         ("postgres://app:{}@db/shop", "p@ss"),
         ("Authorization: Bearer {}", "abcdef0123456789abcdef"),
         ('{{\\"api_key\\": \\"{}\\"}}', "correcthorse"),
         ("export DB_PASSWORD={}", "correcthorse"),
-        ("password: {}", "hunter2hunter2"),
+        *(("password: {}", each) for each in ("hunter2hunter2", "Tr0ub4dor&3")),
+        *((each, "swordfish") for each in ("POSTGRES_PASSWORD: {}", "a\npassword: {}\nb", "x --password {} -v")),
+        *((each, "hunter2") for each in ("use password={} now", "curl -s -u admin:{} x", "mysql -u root -p{} shop")),
+        ("api_key={}", "abcdefghijklmnopqrstuvwx"),
+        ('{{"password": "{}", "a": 1}}', "my dog has 4 legs"),
+        ("password = '{}'", "correct horse"),
+        ("Cookie: session={}", "abcdefgh12345678"),
         ("-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", "MIIE" * 16),
     ],
 )
@@ -169,5 +179,9 @@ def test_ordinary_code_is_not_taken_for_a_secret():
         'token = get_token2(user)\npassword = os.environ["DB"]\nmax_tokens: 4096\ntask-runner-with-a-very-long-name-2'
     )
     code += "\nhttp://localhost:8080/a@b\nAPI_KEY=${API_KEY}\ncommit 3f2a9c1d3f2a9c1d3f2a9c1d3f2a9c1d3f2a9c1d"
+    code += (
+        '\nf(password=password, api_key=self.key)\nsecret = other\ntoken: string;\ntoken = "word"\npassword == given'
+    )
+    code += "\nThe password: choose a long one.\nthe secret sauce\npassword: str | None = None\n--password $PASS"
 
     assert scrubbed(code) == code

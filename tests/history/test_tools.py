@@ -38,6 +38,22 @@ async def test_a_user_finds_only_their_own_sessions_and_an_operator_only_the_hab
     assert "no sub-agent or project" in await call("knowledge_digest", project=str(home / "diary"))
 
 
+async def test_where_others_can_read_the_tools_reach_only_that_conversation(engine, home, project):
+    configure(work := home / "work", historyProjects=[str(project)], sharedContexts=["room-*"])
+    claude(home, "ours", "a marmot in the shop", cwd=project)
+    call = await Driver.open(work)
+    ada, bob = ({"user_id": name, "is_operator": False} for name in ("ada", "bob"))
+    await (await call.habitat.create_interaction("diary", **ada)).chat("my marmot")
+    await (await call.habitat.create_interaction("group", **bob)).chat("Hello")
+
+    for place in ("room-1", "group"):
+        for speaker in (ada, {}):
+            assert await call("history_search", query="marmot", on=speaker | {"session_id": place}) == []
+            assert "no session" in await call("history_read", sessionId="diary", on=speaker | {"session_id": place})
+        assert await call("external_interactions_list", on={"session_id": place}) == []
+    assert [each["id"] for each in await call("external_interactions_list")] == ["claude-code:ours"]
+
+
 async def test_what_a_habitat_reads_does_not_become_its_history(engine, home):
     habitat = await Habitat.create(
         home / "work", model=ScriptedModel(lambda asked: "Hi." if asked.tools else scholar(asked))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
@@ -169,6 +169,11 @@ def search(
     as_json: common.AsJson = False,
 ) -> None:
     """Search the digests. `umwelten search` searches the messages themselves."""
+    from umwelten.knowledge.digesting import Classified
+
+    for flag, given, field in (("--type", kind, "solutionType"), ("--success", success, "successIndicators")):
+        if given not in ("", *(known := get_args(Classified.model_fields[field].annotation))):
+            raise InputError(f'{flag} is one of {", ".join(known)}, not "{one_line(given, 40)}"')
     wanted = [each.strip() for each in tags.split(",") if each.strip()]
     found = views.matching(
         _digests(project), " ".join(query or ()), tags=wanted, topic=topic, tool=tool, kind=kind, success=success

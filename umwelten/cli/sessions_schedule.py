@@ -33,24 +33,24 @@ def schedule(
 
     if work not in ("digest", "reflect"):
         raise InputError(f'A schedule can digest or reflect, not "{one_line(work, 40)}"')
-    folder, directory = (
-        shared.open_knowledge(project).project,
-        WorkDirectory.locate(work_dir, None, "HABITAT", common.DEFAULT_WORK_DIR),
-    )
-    name = f"{work}-{one_line(folder.name, 60)}-{hashlib.sha256(bytes(folder)).hexdigest()[:4]}"
-    Timetable(name, cron, timezone), when(since)
-    given = {"project": str(folder), "budgetDollars": budget_dollars} | (
-        {"question": question, "since": since} if work == "reflect" else {}
-    )
+    directory = WorkDirectory.locate(work_dir, None, "HABITAT", common.DEFAULT_WORK_DIR)
+    folder, given = shared.open_knowledge(project).project, {"question": question, "since": since}
+    given = given if work == "reflect" else {}
+    mark = hashlib.sha256(ascii([str(folder), given.get("question")]).encode()).hexdigest()[:6]
+    name = f"{work}-{one_line(folder.name, 60)}-{mark}"
+    Timetable(name, cron, timezone)
+    when(since)
+    arguments = {"project": str(folder), **given, "budgetDollars": budget_dollars}
     entry = {"name": name, "cron": cron, "timezone": timezone, "tool": f"knowledge_{work}"}
     directory.prepare(onboard=True)
     with editing_config(directory.config_file) as config:
         listed = config["schedules"] = config.get("schedules") or []
         if not (known := [each for each in listed if isinstance(each, dict) and each.get("name") == name]):
             listed.append(entry)
-        (known or [entry])[0].update(entry, args={key: value for key, value in given.items() if value is not None})
+        (known or [entry])[0].update(entry, args={key: value for key, value in arguments.items() if value is not None})
         if folder != directory.root:
             config["historyProjects"] = list(dict.fromkeys([*(config.get("historyProjects") or ()), str(folder)]))
-    common.report(
-        f"{directory.config_file} has the schedule {name}. It fires while `umwelten worker` or `habitat serve` runs."
-    )
+    common.report(f"{'Changed' if known else 'Added'} the schedule {name} in {directory.config_file}.")
+    common.report("It fires while `umwelten worker` or `umwelten habitat serve` runs.")
+    if budget_dollars is not None:
+        common.report("A budget in dollars needs the model's price; `umwelten models` shows whether that is known.")

@@ -22,15 +22,19 @@ def checked_context(context_id: str) -> str:
     return context_id
 
 
+def is_shared(directory: WorkDirectory, context_id: str) -> bool:
+    return any(fnmatch.fnmatchcase(context_id, each) for each in directory.config().shared_contexts)
+
+
 def session_for(directory: WorkDirectory, context_id: str, user_id: str | None, is_operator: bool) -> str:
     """An operator's is the id itself, a user's `ID@USER`, and a shared one `ID@`. This blocks."""
-    is_shared = any(fnmatch.fnmatchcase(context_id, each) for each in directory.config().shared_contexts)
-    if is_operator and not is_shared:
+    shared = is_shared(directory, context_id)
+    if is_operator and not shared:
         return context_id
     meta = _brought_along(directory, context_id)
-    if meta.get("type") in ("web", "a2a") and (is_shared or (user_id and meta.get("userId") == user_id)):
+    if meta.get("type") in ("web", "a2a") and (shared or (user_id and meta.get("userId") == user_id)):
         return context_id
-    name = f"{context_id.replace('%', '%25').replace('@', '%40')}@{'' if is_shared else user_id or ''}"
+    name = f"{context_id.replace('%', '%25').replace('@', '%40')}@{'' if shared else user_id or ''}"
     return name if len(name) <= _SESSION_CHARS else f"{name[:60]}@{hashlib.sha256(name.encode()).hexdigest()}"
 
 

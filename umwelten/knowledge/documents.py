@@ -100,7 +100,7 @@ def entries_of(text: str) -> list[str]:
 
 def new_bullets(page: Page, text: str) -> str:
     """Those of the text's entries that the page does not have yet, however they are wrapped or bulleted there."""
-    known, bullets = essence(page.text), []
+    known, bullets = essence(re.sub(r"(?ms)^<!--(?! umwelten).*?-->", "", page.text)), []
     for entry in entries_of(text.replace("<!-- umwelten:", "<!-- umwelten ")):
         if essence(entry) not in known:
             known += essence(entry)
@@ -115,7 +115,7 @@ def new_bullets(page: Page, text: str) -> str:
 def essence(text: str) -> str:
     """One line for each paragraph or item, so that a sentence is not taken for a longer one that holds it."""
     blocks, margin = [""], -1
-    for line in text.casefold().split("\n"):
+    for line in text.split("\n"):
         position = indent = len(line) - len(line.lstrip())
         is_new = indent <= margin or not line.strip()
         margin = -1 if is_new else margin
@@ -125,4 +125,5 @@ def essence(text: str) -> str:
         blocks += [""] * (is_new or stands_alone)
         blocks[-1] += f" {line[position:]}"
         blocks += [""] * stands_alone
-    return "\n" + "".join(f"{words}\n" for each in blocks if (words := " ".join(each.split()).rstrip(".")))
+    sentences = filter(None, (" ".join(each.split()).rstrip(".") for each in blocks))
+    return "\n" + "".join(f"{each[0].lower()}{each[1:]}\n" for each in sentences)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from umwelten.core.messages import well_formed
 from umwelten.infra.files import decode_text, lock_file, saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.sessions.lines import iso, json_text, records, string
+from umwelten.sessions.reading import blank
+
+log = logging.getLogger(__name__)
 
 LearningKind = Literal["facts", "skill_candidates", "preferences", "open_loops", "mistakes"]
 KINDS: tuple[LearningKind, ...] = get_args(LearningKind)
@@ -31,7 +35,11 @@ class Candidate:
 
 
 def learnings_in(file: Path) -> list[dict[str, Any]]:
-    return list(records(file)) if file.is_file() else []
+    tally = blank("learnings", str(file))
+    found = list(records(file, tally)) if file.is_file() else []
+    for kind, count in tally.problems.items():
+        log.warning("%s has %d \u00d7 %s.", file, count, kind)
+    return found
 
 
 def append_learning(

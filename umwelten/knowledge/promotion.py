@@ -136,7 +136,10 @@ def _change(project: Path, target: Target, lesson: _Lesson) -> tuple[Page, bytes
         return _skill(project, lesson)
     if target == "adr":
         folder = project / "docs" / "adr"
-        numbers = (int(found[0]) for each in folder.glob("*") if (found := re.match(r"\d{1,4}(?=\D)", each.name)))
+        numbered = (
+            re.match(r"(?i)(?:adr[-_ ]?)?(?!\d{4}-\d\d-\d\d\D)(\d{1,5})\D", each.name) for each in folder.glob("*")
+        )
+        numbers = (int(found[1]) for found in numbered if found)
         number = f"{max(numbers, default=0) + 1:04}"
         heading = "" if lesson.text.startswith("# ") else f"# {lesson.title}\n\nDate: {lesson.today}\n\n"
         return _new_file(folder, f"{number}-{lesson.today}-{slug}.md", heading, lesson)

@@ -72,7 +72,7 @@ def _texts_in(value: object) -> Iterator[str]:
         for each in value:
             yield from _texts_in(each)
     else:
-        yield str(value)
+        yield f'"{value}"' if isinstance(value, str) and "\n" not in value else f"{value}\n"
 
 
 def _parts(entry: Entry) -> Iterator[Entry]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.secret_shapes import scrubbed
 from umwelten.sessions.lines import moment, records
 from umwelten.sessions.records import SourceMessage, SourceSession
 from umwelten.sessions.source import find_source, sources
@@ -73,6 +74,8 @@ def load_file(given: str | os.PathLike[str], source: str | None = None) -> Trans
     except OSError as error:
         raise InputError(f"{printable(str(path))} cannot be read: {error.strerror}") from None
     name = source or next((name for name, each in sources().items() if each.recognises(path, first)), None)
+    if name is None and path.name == LIVE and not path.stat().st_size:
+        name = NAME
     if name is None:
         raise InputError(f"{printable(str(path))} has no JSON lines of {', '.join(sources())}")
     project = str(path.parents[2]) if path.name == LIVE and path.parent.parent.name == "sessions" else None
@@ -96,7 +99,7 @@ class _Tally:
             session.prompts += 1
             # A command such as /clear says little of what a session was about.
             if not session.first_prompt or (session.first_prompt[0] == "/" and " " not in session.first_prompt):
-                session.first_prompt = one_line(message.text, PROMPT_CHARS)
+                session.first_prompt = one_line(scrubbed(message.text[: PROMPT_CHARS * 10]), PROMPT_CHARS)
         if message.calls:
             self._unanswered.clear()
         for place, call in enumerate(message.calls):

@@ -43,6 +43,12 @@ def has_session(tx: Connection, viewer: Viewer, session_id: str) -> bool:
     return viewer.is_operator or tx.execute(own).first() is not None
 
 
+def has_others(tx: Connection, viewer: Viewer, session_id: str) -> bool:
+    """Whether some other user, who is no operator, has spoken in the session and so can read it."""
+    theirs = select(TASKS.c.id).where(TASKS.c.session_id == session_id, ~TASKS.c.is_operator)
+    return tx.execute(theirs.where(true() if viewer.is_operator else ~viewer.own_tasks()).limit(1)).first() is not None
+
+
 def find_tasks(
     tx: Connection, viewer: Viewer, wanted: TaskQuery, limit: int, after: tuple[float, str] | None = None
 ) -> tuple[Sequence[TaskRow], int]:

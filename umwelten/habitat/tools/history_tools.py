@@ -28,9 +28,9 @@ LESSONS = (
 
 
 def _knowledge(context: ToolContext, project: str = "") -> "Knowledge":
-    from umwelten.habitat.history import knowledge_for  # a turn that never looks back is spared this import
+    from umwelten.habitat.history import knowledge_in_task  # a turn that never looks back is spared this import
 
-    return knowledge_for(host_of(context), viewer_of(context), project)
+    return knowledge_in_task(host_of(context), viewer_of(context), context.task_id, project)
 
 
 def _loaded(context: ToolContext, session_id: str, project: str = "") -> "Transcript":
@@ -63,11 +63,15 @@ def history_read(context: ToolContext, sessionId: str, offset: Count = 0, limit:
 
 @tool(effect="read")
 def external_interactions_list(context: ToolContext, agentId: str = "", limit: Limit = 10) -> list[Json]:
-    """List the sessions of Claude Code, Codex, Cursor and the like in a sub-agent's project, the latest first."""
+    """List the latest sessions of Claude Code, Codex, Cursor and the like in a sub-agent's project, or in all."""
     from umwelten.sessions.export import session_json
 
-    knowledge, shown = _knowledge(context, agentId), ("id", "title", "first_prompt", "branch", "ended", "messages")
-    found = [each for each in knowledge.history.sessions(project=knowledge.project) if each.source != "habitat"]
+    knowledge, shown = (
+        _knowledge(context, agentId),
+        ("id", "project", "title", "first_prompt", "branch", "ended", "messages"),
+    )
+    found = knowledge.history.sessions(project=knowledge.project if agentId else None)
+    found = [each for each in found if each.source != "habitat"]
     return [{name: each[name] for name in shown} for each in map(session_json, found[:limit])]
 
 
