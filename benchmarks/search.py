@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.bench import UMWELTEN, print_table, run, scratch_environment
@@ -101,7 +102,8 @@ def main() -> None:
     for share in (10, 1):
         with scratch_environment() as environment:
             home, megabytes, sessions = Path(environment["HOME"]), options.megabytes / share, options.sessions // share
-            write_history(home, sessions, round(megabytes * 1e6))
+            with ProcessPoolExecutor(1) as pool:  # a child's peak memory begins at its parent's
+                pool.submit(write_history, home, sessions, round(megabytes * 1e6)).result()
             seconds, peak = json.loads(run(environment, *part, "index"))
             size = sum(each.stat().st_size for each in home.glob(".umwelten/history/*.db*")) / 1e6
             figures = [f"{seconds:.1f}", f"{seconds / megabytes * 1000:.0f}", f"{peak:.0f}", f"{size:.0f}"]

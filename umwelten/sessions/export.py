@@ -10,7 +10,6 @@ from typing import Any
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.sessions.beats import Beat
-from umwelten.sessions.costs import dollars_of
 from umwelten.sessions.history import Hit
 from umwelten.sessions.lines import iso
 from umwelten.sessions.reading import Transcript, printable
@@ -48,11 +47,11 @@ def session_json(session: SourceSession, *, priced: bool = False) -> Json:
     found = session.model_copy(update={"path": printable(session.path)})
     facts = found.model_dump(mode="json", exclude={"key", "fingerprint", "reported_dollars"})
     facts = {"id": facts.pop("id"), **facts, "token_usage": session.total_usage.model_dump()}
-    return (
-        facts
-        | scrubbed({name: facts[name] for name in ("title", "first_prompt")})
-        | ({"dollars": dollars_of(session)} if priced else {})
-    )
+    if priced:
+        from umwelten.sessions.costs import dollars_of  # a search prints no price, and is spared this import
+
+        facts["dollars"] = dollars_of(session)
+    return facts | scrubbed({name: facts[name] for name in ("title", "first_prompt")})
 
 
 def message_json(message: SourceMessage, most_chars: int | None = None) -> Json:

@@ -29,6 +29,7 @@ FIRST_PLACES = {SAID: 0, DONE: 1 << PASSAGE_BITS - 1}
 COMMIT_SECONDS = 3
 
 # Paths are bytes, since a file's name need not be UTF-8. Only `passages` has the text, compressed.
+# Large segments that are merged rarely keep the first indexing near to linear.
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     BEGIN IMMEDIATE;
@@ -43,9 +44,9 @@ _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS facts (number INTEGER PRIMARY KEY, facts TEXT);
     CREATE TABLE IF NOT EXISTS passages (rowid INTEGER PRIMARY KEY, digest BLOB, body BLOB);
     CREATE VIRTUAL TABLE IF NOT EXISTS said USING fts5 (words, content = '', tokenize = '{TOKENIZER}');
-    INSERT INTO said (said, rank) VALUES ('hashsize', 33554432);
+    INSERT INTO said (said, rank) VALUES ('hashsize', 33554432), ('crisismerge', 128), ('automerge', 64);
     CREATE VIRTUAL TABLE IF NOT EXISTS done USING fts5 (words, content = '', tokenize = '{TOKENIZER}');
-    INSERT INTO done (done, rank) VALUES ('hashsize', 33554432);
+    INSERT INTO done (done, rank) VALUES ('hashsize', 33554432), ('crisismerge', 128), ('automerge', 64);
     PRAGMA user_version = 1;
     COMMIT;
 """
