@@ -25,6 +25,8 @@ NOTHING = "NOTHING"
 OVERHEAD_TOKENS, ANSWER_TOKENS = 200, 400
 
 _CITING = "After each claim, cite the messages that it rests on by their labels, as in [S1#12]."
+# A small model that is not told so copies what it was given.
+_REMINDER = "Do not repeat the history. Write your own sentences, each followed by the label of its message."
 ANSWER = f"""\
 You answer a question about sessions between a person and AI agents, from their messages alone.
 {_CITING} If the messages do not answer the question, say so."""
@@ -143,7 +145,7 @@ async def reflect(reader: Reader, question: str, material: Material) -> Reflecti
 
     async def ask(instructions: str, text: str) -> ModelResponse:
         async with slots:  # the question comes last, so that a provider's cache serves the next one too
-            return await reader.ask(instructions, f"<history>\n{text}\n</history>\n\nQuestion: {question}")
+            return await reader.ask(instructions, f"<history>\n{text}\n</history>\n\n{_REMINDER}\nQuestion: {question}")
 
     async def ask_all(instructions: str, texts: Sequence[str]) -> list[str]:
         try:
