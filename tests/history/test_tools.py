@@ -49,6 +49,11 @@ async def test_where_others_can_read_the_tools_reach_only_that_conversation(engi
     for place in ("room-1", "group"):
         for speaker in (ada, {}):
             assert await call("history_search", query="marmot", on=speaker | {"session_id": place}) == []
+            listed = await call("sessions_list", on=speaker | {"session_id": place})
+            assert [each["sessionId"] for each in listed] == [place]
+            assert "Others can read" in await call(
+                "sessions_messages", sessionId="diary", on=speaker | {"session_id": place}
+            )
             assert "no session" in await call("history_read", sessionId="diary", on=speaker | {"session_id": place})
         assert await call("external_interactions_list", on={"session_id": place}) == []
     assert [each["id"] for each in await call("external_interactions_list")] == ["claude-code:ours"]

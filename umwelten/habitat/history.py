@@ -2,7 +2,7 @@
 
 A user has the sessions that they have spoken in. An operator has all of the Habitat's, and those that other tools have
 left in its projects: its own folder, its sub-agents' projects and the `historyProjects` of config.json.
-What a tool finds is written into its conversation. So in one that others can read, it reaches only that one.
+In a room, which is a conversation that others can read, a tool reaches only that room.
 """
 
 import contextlib
@@ -12,11 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
-from umwelten.core.store import tasks
-from umwelten.core.store.rows import TASKS
-from umwelten.core.store.visibility import Viewer, has_others
+from umwelten.core.store.visibility import Viewer
 from umwelten.habitat.agents.roster import find_agent, project_of
-from umwelten.habitat.threads import is_shared
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import file_name_for
@@ -59,9 +56,11 @@ def project_named(directory: WorkDirectory, name: str | None) -> Path:
     raise InputError(f'"{one_line(name, 80)}" is no sub-agent or project of this Habitat; its projects are {known}')
 
 
-def history_for(host: "HabitatHost", viewer: Viewer) -> History:
+def history_for(host: "HabitatHost", viewer: Viewer, room: str | None) -> History:
     """This blocks."""
     directory = host.directory
+    if room is not None:
+        return History._of_habitat(directory.root, directory.sessions, Reach(session_ids=[room]))
     if viewer.is_operator:
         return History._of_habitat(directory.root, directory.sessions, Reach(projects_of(directory)))
     with host.database.transaction("read") as tx:
@@ -69,22 +68,12 @@ def history_for(host: "HabitatHost", viewer: Viewer) -> History:
     return History._of_habitat(directory.root, directory.sessions, Reach(session_ids=theirs))
 
 
-def knowledge_for(host: "HabitatHost", viewer: Viewer, project: str | None = None) -> Knowledge:
+def knowledge_for(
+    host: "HabitatHost", viewer: Viewer, project: str | None = None, room: str | None = None
+) -> Knowledge:
     """With the Habitat's model, keys and store. This blocks."""
-    found = Knowledge(project_named(host.directory, project), history=history_for(host, viewer))
+    found = Knowledge(project_named(host.directory, project), history=history_for(host, viewer, room))
     found._host, found._viewer, found._find_model = host, viewer, host.default_model
-    return found
-
-
-def knowledge_in_task(host: "HabitatHost", viewer: Viewer, task_id: str, project: str | None) -> Knowledge:
-    """For a tool. This blocks."""
-    found, directory = knowledge_for(host, viewer, project), host.directory
-    with host.database.transaction("read") as tx:
-        root = TASKS.get(tx, tasks.root_of(TASKS.get(tx, task_id)))
-        if is_shared(directory, root.context_id) or has_others(tx, viewer, root.session_id):
-            found.history = History._of_habitat(
-                directory.root, directory.sessions, Reach(session_ids=[root.session_id])
-            )
     return found
 
 

@@ -10,7 +10,7 @@ from umwelten.core.errors import ToolError
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool, tool
 from umwelten.habitat.tools.files import Count
-from umwelten.habitat.tools.running import host_of, viewer_of
+from umwelten.habitat.tools.running import host_of, room_of, viewer_of
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.threads import in_thread
 
@@ -28,9 +28,9 @@ LESSONS = (
 
 
 def _knowledge(context: ToolContext, project: str = "") -> "Knowledge":
-    from umwelten.habitat.history import knowledge_in_task  # a turn that never looks back is spared this import
+    from umwelten.habitat.history import knowledge_for  # a turn that never looks back is spared this import
 
-    return knowledge_in_task(host_of(context), viewer_of(context), context.task_id, project)
+    return knowledge_for(host_of(context), viewer_of(context), project, room_of(context))
 
 
 def _loaded(context: ToolContext, session_id: str, project: str = "") -> "Transcript":

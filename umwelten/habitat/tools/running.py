@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from umwelten.core.errors import ToolError
-from umwelten.core.store.visibility import Viewer
+from umwelten.core.store import tasks
+from umwelten.core.store.rows import TASKS
+from umwelten.core.store.visibility import Viewer, has_others
 from umwelten.core.tool_context import ToolContext, plain_environment
+from umwelten.habitat.threads import is_shared
 from umwelten.infra.capture import Capped, drain
 from umwelten.infra.errors import one_line
 
@@ -41,6 +44,14 @@ def host_of(context: ToolContext) -> "HabitatHost":
 
 def viewer_of(context: ToolContext) -> Viewer:
     return Viewer(context.user_id, context.is_operator)
+
+
+def room_of(context: ToolContext) -> str | None:
+    """The conversation that the call works for, if others can read it. What a tool finds is written into that."""
+    with (host := host_of(context)).database.transaction("read") as tx:
+        root = TASKS.get(tx, tasks.root_of(TASKS.get(tx, context.task_id)))
+        is_room = is_shared(host.directory, root.context_id) or has_others(tx, viewer_of(context), root.session_id)
+    return root.session_id if is_room else None
 
 
 def run(

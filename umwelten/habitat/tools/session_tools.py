@@ -24,7 +24,7 @@ from umwelten.habitat.session_list import (
 )
 from umwelten.habitat.tools.confinement import is_private
 from umwelten.habitat.tools.files import Count, explained, read_lines
-from umwelten.habitat.tools.running import host_of, viewer_of
+from umwelten.habitat.tools.running import host_of, room_of, viewer_of
 from umwelten.habitat.transcripts import summarise_session
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
@@ -38,6 +38,8 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
     def opened(context: ToolContext, given: str) -> tuple[str, Path, Sequence[MessageRow]]:
         """The id, folder and messages of a session. By default it is the caller's."""
         session_id, database = given or context.session_id, host_of(context).database
+        if session_id != context.session_id and room_of(context) not in (None, session_id):
+            raise ToolError("Others can read this conversation, so no other one can be opened from it")
         if context.is_operator:
             import_session(database, directory.sessions, session_id, "imported")
         with database.transaction("read") as tx:
@@ -50,7 +52,11 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
     @tool(effect="read")
     def sessions_list(context: ToolContext, limit: Limit = 20) -> list[dict[str, JsonValue]]:
         """List this Habitat's conversations, the latest first."""
-        return list_sessions(host_of(context).database, directory.sessions, limit, viewer_of(context))[0]
+        found, room = (
+            list_sessions(host_of(context).database, directory.sessions, limit, viewer_of(context))[0],
+            room_of(context),
+        )
+        return [each for each in found if room in (None, each["sessionId"])]
 
     @tool(effect="read")
     def sessions_show(context: ToolContext, sessionId: str = "") -> dict[str, object]:
