@@ -8,13 +8,13 @@ from sqlalchemy import Connection
 
 from umwelten.core.interaction import Interaction
 from umwelten.core.messages import Message
+from umwelten.core.models.choice import model_for
 from umwelten.core.store import sessions
 from umwelten.core.task import READING
 from umwelten.habitat.habitat import Habitat
 from umwelten.infra.errors import one_line
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.threads import in_thread
-from umwelten.knowledge.knowledge import model_for
 from umwelten.sessions.passages import plain_arguments
 from umwelten.sessions.reading import Transcript
 from umwelten.sessions.records import SourceMessage

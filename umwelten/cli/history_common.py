@@ -62,7 +62,8 @@ def open_history(work_dir: Path | None = None, sessions_dir: Path | None = None)
 
 
 def open_knowledge(project: Path | None, model: str | None = None, history: History | None = None) -> "Knowledge":
-    from umwelten.knowledge.knowledge import Knowledge, model_for
+    from umwelten.core.models.choice import model_for
+    from umwelten.knowledge.knowledge import Knowledge
 
     found = Knowledge(project_of(project), history=history or open_history())
     found._find_model = lambda: model_for(model=model)

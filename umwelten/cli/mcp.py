@@ -4,7 +4,6 @@ import asyncio
 import base64
 import contextlib
 import json
-import os
 import shlex
 import sys
 from collections.abc import AsyncIterator
@@ -23,7 +22,7 @@ from umwelten.cli import common
 from umwelten.core.context import parse_arguments
 from umwelten.core.handle import TaskHandle
 from umwelten.core.interaction import Interaction
-from umwelten.core.models.choice import Wish, choose_model, settle
+from umwelten.core.models.choice import model_for
 from umwelten.core.stimulus import Stimulus
 from umwelten.habitat.mcp_servers import server_named
 from umwelten.habitat.work_directory import WorkDirectory
@@ -246,16 +245,13 @@ def chat(
     target = _Target(transport, command, args, env, url, header, server, work_dir, scope, oauth_port)
     if logout:
         return target.log_out()
-    in_environment = Wish("the environment", os.environ.get("HABITAT_PROVIDER"), os.environ.get("HABITAT_MODEL"))
 
     async def none_adopted() -> list[TaskHandle]:
         return []
 
     async def talk() -> bool:
         async with target.connected() as connection:
-            chosen = await in_thread(
-                lambda: settle(choose_model([Wish("the command", provider, model), in_environment], os.environ))
-            )
+            chosen = await in_thread(lambda: model_for(provider, model))
             instructions = (await connection.client()).instructions
             stimulus = Stimulus(system_context=instructions, tools=tools_of(connection, None), max_tool_steps=max_steps)
 

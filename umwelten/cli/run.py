@@ -26,7 +26,7 @@ from umwelten.core.handle import TaskHandle
 from umwelten.core.host import plain_host
 from umwelten.core.interaction import Interaction
 from umwelten.core.messages import Attachment
-from umwelten.core.models.choice import Wish, choose_model, settle
+from umwelten.core.models.choice import model_for
 from umwelten.core.response import ModelResponse
 from umwelten.core.stimulus import Stimulus
 from umwelten.core.tools import AnyTool, Tool
@@ -192,8 +192,7 @@ class _Setup:
         stimulus = Stimulus(
             system_context=self.system_prompt, tools=tools, runner_type="memory" if self.memory else "base"
         )
-        in_environment = Wish("the environment", os.environ.get("HABITAT_PROVIDER"), os.environ.get("HABITAT_MODEL"))
-        model = settle(choose_model([Wish("the command", self.provider, self.model), in_environment], os.environ))
+        model = model_for(self.provider, self.model)
         opened = Interaction(
             model,
             stimulus,

@@ -17,7 +17,8 @@ from umwelten.infra.files import saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.knowledge import overview as views
 from umwelten.knowledge.digest import Digest, all_digests
-from umwelten.knowledge.learnings import KINDS, candidates_of
+from umwelten.knowledge.kinds import KINDS
+from umwelten.knowledge.learnings import candidates_of
 
 if TYPE_CHECKING:
     from umwelten.knowledge.digest_runs import DigestRun

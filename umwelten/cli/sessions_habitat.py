@@ -14,10 +14,10 @@ from umwelten.core.context import parse_arguments
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
+from umwelten.infra.times import iso
 from umwelten.sessions.beats import Beat, beats_of
 from umwelten.sessions.export import beat_json, message_json, session_json
 from umwelten.sessions.history import History, Reach
-from umwelten.sessions.lines import iso
 from umwelten.sessions.reading import Transcript
 from umwelten.sessions.records import SourceMessage
 

@@ -14,7 +14,8 @@ from umwelten.cli.tables import print_table
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.settings import settings
-from umwelten.knowledge.learnings import KINDS, LearningKind, append_learning, learnings_in
+from umwelten.knowledge.kinds import KINDS, LearningKind
+from umwelten.knowledge.learnings import append_learning, learnings_in
 from umwelten.sessions.lines import json_text
 from umwelten.sessions.sources.habitat import LIVE
 

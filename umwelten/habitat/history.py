@@ -19,8 +19,9 @@ from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import file_name_for
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.knowledge.digest import all_digests
+from umwelten.knowledge.kinds import KINDS
 from umwelten.knowledge.knowledge import Knowledge
-from umwelten.knowledge.learnings import KINDS, learnings_in
+from umwelten.knowledge.learnings import learnings_in
 from umwelten.sessions import reading
 from umwelten.sessions.history import History, Reach
 from umwelten.sessions.lines import json_text

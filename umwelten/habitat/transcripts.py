@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -22,6 +21,7 @@ from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import file_name_for, lock_file, write_atomically
 from umwelten.infra.json_files import read_json_object
 from umwelten.infra.masking import masked
+from umwelten.infra.times import iso
 
 BLOCK_BYTES = 2**16
 IMPORTED = "imported"
@@ -181,4 +181,4 @@ def _write_meta(tx: Connection, path: Path, session_id: str, last_used: float) -
 
 def timestamp(seconds: float | None) -> str:
     """As the files of a Habitat write a time. None is now."""
-    return moment(time.time() if seconds is None else seconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return iso(None if seconds is None else moment(seconds))

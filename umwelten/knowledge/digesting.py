@@ -13,11 +13,11 @@ from umwelten.core.context import tokens_in
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.threads import in_thread
+from umwelten.infra.times import iso
 from umwelten.knowledge.digest import Analysis, Digest, name_of
-from umwelten.knowledge.learnings import LearningKind
+from umwelten.knowledge.kinds import LearningKind
 from umwelten.knowledge.reader import Reader, clipped, packed
 from umwelten.sessions.beats import Beat, beats_of
-from umwelten.sessions.lines import iso
 from umwelten.sessions.passages import plain_arguments
 from umwelten.sessions.reading import Transcript
 

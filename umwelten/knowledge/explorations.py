@@ -14,8 +14,8 @@ from pydantic import TypeAdapter
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.json_files import checked, editing_json, read_json_as
 from umwelten.infra.secret_shapes import scrubbed
+from umwelten.infra.times import iso
 from umwelten.knowledge.digest import Stored
-from umwelten.sessions.lines import iso
 from umwelten.sessions.records import SourceSession
 
 log = logging.getLogger(__name__)

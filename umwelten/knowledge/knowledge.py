@@ -1,6 +1,5 @@
 """Knowledge: what one project has learned from its history, and the ways of learning more."""
 
-import os
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 from umwelten.core import submission
 from umwelten.core.budget import Budget
 from umwelten.core.host import Equipment, Host, plain_host
-from umwelten.core.models.choice import Wish, choose_model, settle
+from umwelten.core.models.choice import model_for
 from umwelten.core.models.resolve import Model, runner_for
 from umwelten.core.spec import ModelSpec
 from umwelten.core.store import jobs
@@ -248,12 +247,6 @@ class Knowledge:
         known = self.history._by_ids(ids, self.project)
         sessions, missing = tuple(known[it] for it in ids if it in known), tuple(it for it in ids if it not in known)
         return Exploration(saved.name, "saved", sessions, missing, file)
-
-
-def model_for(provider: str | None = None, model: str | None = None) -> str:
-    """That of a command's flags, else the environment's, else one that can be found. This may block for a download."""
-    named = Wish("the environment", os.environ.get("HABITAT_PROVIDER"), os.environ.get("HABITAT_MODEL"))
-    return settle(choose_model([Wish("the command", provider, model), named], os.environ))
 
 
 def _offer(reader: Reader) -> Equipment:

@@ -7,20 +7,19 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
 from pydantic import JsonValue
 
 from umwelten.core.messages import well_formed
 from umwelten.infra.files import decode_text, lock_file, saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
-from umwelten.sessions.lines import iso, json_text, records, string
+from umwelten.infra.times import iso
+from umwelten.knowledge.kinds import KINDS, LearningKind
+from umwelten.sessions.lines import json_text, records, string
 from umwelten.sessions.reading import blank
 
 log = logging.getLogger(__name__)
-
-LearningKind = Literal["facts", "skill_candidates", "preferences", "open_loops", "mistakes"]
-KINDS: tuple[LearningKind, ...] = get_args(LearningKind)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from umwelten.knowledge.digest import Digest
-from umwelten.knowledge.learnings import KINDS, Candidate
+from umwelten.knowledge.kinds import KINDS
+from umwelten.knowledge.learnings import Candidate
 from umwelten.sessions import reading
 from umwelten.sessions.lines import moment
 from umwelten.sessions.query import folded

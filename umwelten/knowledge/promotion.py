@@ -17,11 +17,11 @@ from umwelten.core.skills.skill import DESCRIPTION_CHARS, Skill, read_skill
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import decode_text, saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
+from umwelten.infra.times import iso
 from umwelten.knowledge.documents import END, START, Page, essence, new_bullets
 from umwelten.knowledge.explorations import slug_of
 from umwelten.knowledge.reflection import FOOTNOTE
 from umwelten.knowledge.targets import Target, checked_target, ranked_targets
-from umwelten.sessions.lines import iso
 
 MAX_TEXT_CHARS = 1_000_000
 TITLE_CHARS = 70

@@ -9,10 +9,10 @@ from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import saving, write_atomically
 from umwelten.infra.front_matter import read_document
 from umwelten.infra.secret_shapes import scrubbed
+from umwelten.infra.times import iso
 from umwelten.knowledge.documents import essence
 from umwelten.knowledge.promotion import header_of, title_of
 from umwelten.knowledge.targets import checked_target, ranked_targets
-from umwelten.sessions.lines import iso
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.secret_shapes import scrubbed
+from umwelten.infra.times import iso
 from umwelten.sessions.beats import Beat
 from umwelten.sessions.history import Hit
-from umwelten.sessions.lines import iso
 from umwelten.sessions.reading import Transcript, printable
 from umwelten.sessions.records import SourceMessage, SourceSession
 

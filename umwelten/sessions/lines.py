@@ -139,8 +139,3 @@ def moment(value: object) -> datetime | None:
     except (ValueError, OverflowError, OSError):
         return None
     return found if 1971 < found.year < 9000 else None
-
-
-def iso(time: datetime | None = None) -> str:
-    """As the files of agents write a time. None is now."""
-    return (time or datetime.now(UTC)).isoformat(timespec="milliseconds").replace("+00:00", "Z")

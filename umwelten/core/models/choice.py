@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -61,6 +62,12 @@ def settle(choice: Choice) -> str:
     if choice.is_guess and choice.name:
         log.warning("Using %s, because %s. Choose another with -m.", model, choice.reason)
     return model
+
+
+def model_for(provider: str | None = None, model: str | None = None) -> str:
+    """Outside a Habitat: that of the flags, else the environment's, else one that can be found. This may block."""
+    named = Wish("the environment", os.environ.get("HABITAT_PROVIDER"), os.environ.get("HABITAT_MODEL"))
+    return settle(choose_model([Wish("the command", provider, model), named], os.environ))
 
 
 def _split(wish: Wish, environ: Mapping[str, str], alone: bool) -> Wish:

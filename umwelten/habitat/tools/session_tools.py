@@ -29,7 +29,7 @@ from umwelten.habitat.transcripts import summarise_session
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
 from umwelten.infra.files import file_name_for
-from umwelten.knowledge.learnings import KINDS, LearningKind, append_learning, learnings_in
+from umwelten.knowledge.kinds import KINDS, LearningKind
 
 Limit = Annotated[int, Field(ge=1)]
 
@@ -109,6 +109,8 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
         context: ToolContext, kind: LearningKind, payload: JsonValue, sessionId: str = "", provenance: JsonValue = None
     ) -> dict[str, str]:
         """Note down something that was learned in a conversation."""
+        from umwelten.knowledge.learnings import append_learning
+
         row_id = str(uuid.uuid5(uuid.NAMESPACE_OID, context.idempotency_key))
         append_learning(opened(context, sessionId)[1], kind, payload, row_id, provenance)
         return {"id": row_id}
@@ -118,6 +120,8 @@ def session_tools(directory: WorkDirectory) -> list[AnyTool]:
         context: ToolContext, sessionId: str = "", kind: LearningKind | None = None, limitPerKind: Limit = 50
     ) -> dict[str, object]:
         """Read what was learned in a conversation."""
+        from umwelten.knowledge.learnings import learnings_in
+
         folder = opened(context, sessionId)[1]
         return {each: learnings_in(folder / f"{each}.jsonl")[-limitPerKind:] for each in ([kind] if kind else KINDS)}
 

@@ -1,0 +1,8 @@
+"""Times as text."""
+
+from datetime import UTC, datetime
+
+
+def iso(time: datetime | None = None) -> str:
+    """As the files of agents write a time. None is now."""
+    return (time or datetime.now(UTC)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
