@@ -99,6 +99,14 @@ class BatchRound:
 
 
 @dataclass(frozen=True)
+class EvaluationRound:
+    providers: dict[str, BatchRound]
+    """What is next for each. None are left when the evaluation has ended."""
+    most: int
+    """After so many items the workflow continues as new."""
+
+
+@dataclass(frozen=True)
 class TurnResult:
     state: str
     steps: int

@@ -3,6 +3,7 @@
 import json
 import socket
 import uuid
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
@@ -23,7 +24,10 @@ def reply_to(messages: list[dict[str, Any]]) -> dict[str, Any]:
 
 async def complete(request: web.Request) -> web.Response:
     body = await request.json()
-    message = reply_to(body["messages"])
+    return response_with(reply_to(body["messages"]), body)
+
+
+def response_with(message: dict[str, Any], body: dict[str, Any]) -> web.Response:
     finish = "tool_calls" if "tool_calls" in message else "stop"
     common = {"id": uuid.uuid4().hex, "created": 1, "model": MODEL}
     usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
@@ -39,9 +43,13 @@ async def complete(request: web.Request) -> web.Response:
     return web.Response(text="".join(f"data: {event}\n\n" for event in events), content_type="text/event-stream")
 
 
-if __name__ == "__main__":
+def serve(handler: Callable[[web.Request], Awaitable[web.Response]]) -> None:
     app = web.Application(client_max_size=2**28)
-    app.router.add_post("/v1/chat/completions", complete)
+    app.router.add_post("/v1/chat/completions", handler)
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", flush=True)
     web.run_app(app, sock=listener, print=None, access_log=None)
+
+
+if __name__ == "__main__":
+    serve(complete)

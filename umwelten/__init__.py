@@ -63,6 +63,7 @@ if TYPE_CHECKING:
     from umwelten.core.task import Approval, Task
     from umwelten.core.tool_context import ToolContext
     from umwelten.core.tools import Park, Tool, tool
+    from umwelten.evaluation import Case, EvalSuite
     from umwelten.habitat.agents.habitat_agent import HabitatAgent, build_agent_stimulus
     from umwelten.habitat.bridge import Caller, ChannelBridge
     from umwelten.habitat.config import AgentEntry
@@ -74,11 +75,13 @@ if TYPE_CHECKING:
     from umwelten.knowledge.digest import Digest
     from umwelten.knowledge.digest_runs import DigestProgress, DigestRun
     from umwelten.knowledge.explorations import Exploration
+    from umwelten.knowledge.gates import GateVerdict, PromotionRefused
     from umwelten.knowledge.knowledge import DigestPlan, Knowledge
     from umwelten.knowledge.probes import Annotation, Baseline, ProbeResult, fan_out
     from umwelten.knowledge.promotion import Promotion
     from umwelten.knowledge.proposals import Proposal
     from umwelten.knowledge.reflection import Citation, Reflection
+    from umwelten.knowledge.undoing import Promoted
     from umwelten.sessions.export import export_session
     from umwelten.sessions.history import History, Hit
     from umwelten.sessions.reading import Transcript
@@ -103,6 +106,7 @@ __all__ = [
     "Budget",
     "BudgetExceeded",
     "Caller",
+    "Case",
     "ChannelBridge",
     "Citation",
     "CompactionEvent",
@@ -117,9 +121,11 @@ __all__ = [
     "DigestPlan",
     "DigestProgress",
     "DigestRun",
+    "EvalSuite",
     "Event",
     "Exploration",
     "Gaia",
+    "GateVerdict",
     "Habitat",
     "HabitatAgent",
     "History",
@@ -140,7 +146,9 @@ __all__ = [
     "Price",
     "ProbeResult",
     "ProgressEvent",
+    "Promoted",
     "Promotion",
+    "PromotionRefused",
     "Proposal",
     "ProviderError",
     "ReasoningDetail",
@@ -227,6 +235,7 @@ _MODULES = (
     "habitat.tools.web",
     "habitat.agents.habitat_agent",
     "habitat.bridge",
+    "evaluation",
     "api.gaia.gaia",
 )
 

@@ -12,6 +12,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from umwelten.activities.dialogue import DialogueActivities
 from umwelten.activities.digest import DigestActivities
+from umwelten.activities.evaluation import EvaluationActivities
 from umwelten.activities.failures import FailureFilter
 from umwelten.activities.firing import FiringActivities
 from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
@@ -23,6 +24,7 @@ from umwelten.core.host import Host
 from umwelten.infra.errors import one_line
 from umwelten.workflows.dialogue import Dialogue
 from umwelten.workflows.digest import Digest
+from umwelten.workflows.evaluation import Evaluation
 from umwelten.workflows.firing import Firing
 from umwelten.workflows.push import Push
 from umwelten.workflows.reply import Reply
@@ -38,7 +40,7 @@ WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 ABANDONED_SECONDS = 600
 
-WORKFLOWS = [Turn, Dialogue, Firing, Push, Reply, Lifecycle, Announcing, Digest]
+WORKFLOWS = [Turn, Dialogue, Firing, Push, Reply, Lifecycle, Announcing, Digest, Evaluation]
 
 
 def workflow_runner(*, reloading: bool = False) -> SandboxedWorkflowRunner:
@@ -52,6 +54,7 @@ def workflow_runner(*, reloading: bool = False) -> SandboxedWorkflowRunner:
 
 def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
     turn, dialogue, digest = TurnActivities(hosts), DialogueActivities(hosts), DigestActivities(hosts)
+    evaluation = EvaluationActivities(hosts)
     return Worker(
         client,
         task_queue=queue,
@@ -66,6 +69,8 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
             dialogue.advance,
             digest.next_sessions,
             digest.digest_session,
+            evaluation.next_cases,
+            evaluation.evaluate,
             FiringActivities(hosts).fire,
             PushActivities(hosts).push,
             ReplyActivities(hosts).reply,

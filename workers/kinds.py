@@ -209,6 +209,26 @@ class _Digests:
             host.equipped[job_id] = offer
 
 
+class _Evaluations(_Digests):
+    """A suite has functions, so only its own process can go on with it. Running it again does what is left."""
+
+    def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, BatchInput]:
+        envelope, batch = super().prepare(tx, store, job_id)
+        run_id = str(BATCHES.get(tx, job_id).spec["run_id"])
+        return envelope.model_copy(update={"channel": "evaluation", "run_id": run_id}), batch
+
+    def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
+        if jobs.is_orphan(tx, job_id):
+            return Standing(False, not JOBS.get(tx, job_id).is_held, "cancel")
+        return Standing(BATCHES.get(tx, job_id).stop_reason is None, False)
+
+    def title(self, tx: Connection, job_id: str) -> str:
+        return f"The evaluation {BATCHES.get(tx, job_id).spec['run_id']}"
+
+    async def lacks(self, host: Host, job_id: str) -> str | None:
+        return None
+
+
 KINDS: dict[str, Kind] = {
     tasks.WORKFLOW: _Turns(),
     dialogues.WORKFLOW: _Dialogues(),
@@ -217,6 +237,7 @@ KINDS: dict[str, Kind] = {
     steward.LIFECYCLE: _Stewarded(),
     steward.ANNOUNCING: _Stewarded(),
     batches.DIGEST: _Digests(),
+    batches.EVALUATION: _Evaluations(),
 }
-PRIVATE = (replies.WORKFLOW, steward.LIFECYCLE, steward.ANNOUNCING)
-"""These run on their owner's private queue, since another worker may lack the bot's token, or be no Gaia."""
+PRIVATE = (replies.WORKFLOW, steward.LIFECYCLE, steward.ANNOUNCING, batches.EVALUATION)
+"""These run on their owner's private queue, since another worker may lack the bot's token, the fleet or the suite."""

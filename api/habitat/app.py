@@ -21,6 +21,7 @@ from umwelten.api.habitat import (
     changes,
     chat,
     connect,
+    evaluations,
     files,
     health,
     history,
@@ -52,7 +53,7 @@ log = logging.getLogger(__name__)
 Surface = Literal["all", "mcp", "probes"]
 
 _FOR_MCP = (health, mcp_route, oauth, tasks, files, connect)
-_FOR_THE_SHELL = (shell, threads, panels, history)
+_FOR_THE_SHELL = (shell, threads, panels, history, evaluations)
 _MODULES = {
     "probes": (health,),
     "mcp": _FOR_MCP,

@@ -16,6 +16,7 @@ from umwelten.infra.errors import InputError
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.threads import in_thread
 from umwelten.knowledge.digest_runs import digest_one
+from umwelten.knowledge.gates import PromotionRefused
 from umwelten.knowledge.knowledge import Knowledge
 from umwelten.knowledge.overview import digest_markdown
 from umwelten.knowledge.proposals import Proposal
@@ -142,12 +143,15 @@ def promote(body: Lesson, visit: Visit) -> Json:
     if body.accept is not None:
         if change.diff and body.accept != version:
             raise Refusal(409, "The change is no longer the one that was shown; look at it again")
-        change.apply()
+        try:
+            change.apply()
+        except PromotionRefused as refusal:
+            raise Refusal(409, str(refusal)) from None
         if proposal:
             proposal.close()
     path = change.path.relative_to(knowledge.project).as_posix()
     place = {"target": change.target, "project": str(knowledge.project), "path": path}
-    return place | {"diff": scrubbed(change.diff), "version": version}
+    return place | {"diff": scrubbed(change.diff), "version": version, "gate": change.gate and change.gate.name}
 
 
 @router.post("/discard")

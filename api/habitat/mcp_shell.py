@@ -24,7 +24,8 @@ APP, DATA = f"{PREFIX}app", f"{PREFIX}data/"
 APP_TYPE = "text/html;profile=mcp-app"
 # An App has no token. It reads through its host, and only what the panels show.
 _READABLE = re.compile(
-    r"api/(status|manifest|me|habitat|activity|usage|artifacts|sessions|settings|schedules|history(/.*)?|shell/conversation"
+    r"api/(status|manifest|me|habitat|activity|usage|artifacts|sessions|settings|schedules|history(/.*)?"
+    r"|evaluations(/comparison)?|shell/conversation"
     r"|tasks(/[\w-]+(/timeline)?)?)(\?[!-~]*)?"
 )
 

@@ -25,11 +25,12 @@ BUILT_IN = (
     built_in("spend", "Spend"),
     built_in("capabilities", "Agents, tools and skills"),
     built_in("schedules", "Schedules"),
+    built_in("evaluations", "Evaluations"),
     built_in("artifacts", "Artifacts"),
     built_in("secrets", "Secrets"),
     built_in("status", "Status"),
 )
-FOR_OPERATORS = ("history", "schedules", "secrets")
+FOR_OPERATORS = ("history", "schedules", "evaluations", "secrets")
 
 
 class _ShellSection(Section):

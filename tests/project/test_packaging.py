@@ -12,6 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import umwelten
+import umwelten.evaluation
 import umwelten.substrate
 import umwelten.testing
 from tests.support.machine import ROOT
@@ -92,7 +93,7 @@ def test_a_lock_file_has_hashes_names_no_host_and_satisfies_the_project(name):
         assert pinned[requirement.name] in requirement.specifier
 
 
-@pytest.mark.parametrize("module", [umwelten, umwelten.substrate, umwelten.testing])
+@pytest.mark.parametrize("module", [umwelten, umwelten.evaluation, umwelten.substrate, umwelten.testing])
 def test_every_public_name_loads_and_is_documented(module):
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
 

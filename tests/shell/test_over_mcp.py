@@ -14,7 +14,9 @@ def test_each_panel_is_a_resource_that_names_its_solo_page_for_those_who_have_it
         return {each["uri"] for each in client.mcp("resources/list")["resources"] if "shell" in each["uri"]}
 
     ada = shop.user()
-    assert listed(shop.operator) - listed(ada) == {f"ui://shell/{each}" for each in ("history", "secrets", "schedules")}
+    assert listed(shop.operator) - listed(ada) == {
+        f"ui://shell/{each}" for each in ("history", "secrets", "schedules", "evaluations")
+    }
     assert "ui://shell/layout" not in listed(shop.operator)
     for uri in ("secrets", "data/api/schedules", "data/api/shell/foreign/x", "data/../config.json"):
         assert "error" in ada.mcp("resources/read", uri=f"ui://shell/{uri}")

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +11,7 @@ import typer
 
 from umwelten.channels.terminal.text import harmless
 from umwelten.cli import common
+from umwelten.cli.ticker import Ticker
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.sessions.history import History
@@ -22,8 +22,6 @@ from umwelten.sessions.records import SourceSession
 if TYPE_CHECKING:
     from umwelten.knowledge.knowledge import Knowledge
 
-QUIET_SECONDS = 1
-LINE_SECONDS = 10
 
 Project = Annotated[
     Path | None, typer.Option("--project", "-p", metavar="DIR", help="[default: the repository or folder you are in]")
@@ -86,21 +84,6 @@ def open_session(
     if not (latest := history.sessions(project=project_of(project), limit=1)):
         raise InputError(f"There are no sessions in {project_of(project)}; `umwelten sessions list --all` shows others")
     return history.load(latest[0])
-
-
-class Ticker:
-    """Progress on stderr, once something has taken a while: in place on a terminal, and now and then in a log."""
-
-    def __init__(self, what: str) -> None:
-        self._what, self._due = what, time.monotonic() + QUIET_SECONDS
-
-    def __call__(self, done: int, total: int, more: str = "") -> None:
-        line = f"{self._what}: {done:,} of {total:,}{more}"
-        if done >= total:
-            print("\r\x1b[K" * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
-        elif time.monotonic() >= self._due:
-            self._due = time.monotonic() + (0.1 if sys.stderr.isatty() else LINE_SECONDS)
-            print(f"{line}\x1b[K\r" if sys.stderr.isatty() else f"{line}\n", end="", file=sys.stderr, flush=True)
 
 
 def is_attended() -> bool:

@@ -14,14 +14,18 @@ from umwelten.cli import common
 from umwelten.cli import history_common as shared
 from umwelten.cli.reflect import last_reflection_file
 from umwelten.cli.tables import print_table
+from umwelten.cli.ticker import Ticker
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.files import MAX_CONFIG_BYTES, decode_text, read_config_text
 from umwelten.infra.secret_shapes import scrubbed
+from umwelten.knowledge.gates import GateVerdict
 from umwelten.knowledge.knowledge import Knowledge
 from umwelten.knowledge.promotion import Promotion
 from umwelten.knowledge.proposals import Proposal
 from umwelten.knowledge.reflection import Reflection
 from umwelten.knowledge.targets import FOR_LEARNINGS, TARGETS
+
+_SHOWN = {"id", "path", "target", "date", "undone"}
 
 commands = common.command_group()
 
@@ -47,7 +51,19 @@ def promote(
     ] = None,
     listing: Annotated[bool, typer.Option("--list", help="List the proposals that wait.")] = False,
     discard: Annotated[bool, typer.Option("--discard", help="Turn the proposal down.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the diff.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the diff, and what --gate says.")] = False,
+    gate: Annotated[
+        Path | None,
+        typer.Option(metavar="SUITE", help="Refuse it if this suite regresses. [default: the Habitat's promotionGate]"),
+    ] = None,
+    no_gate: Annotated[bool, typer.Option("--no-gate", help="Go without the Habitat's promotionGate.")] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Undo the latest promotion, or the one whose id is TEXT.")
+    ] = False,
+    log: Annotated[bool, typer.Option("--log", help="List the promotions that were made.")] = False,
+    work_dir: Annotated[
+        Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="The Habitat that it is for.")
+    ] = None,
     yes: shared.Yes = False,
     project: shared.Project = None,
     as_json: common.AsJson = False,
@@ -56,9 +72,15 @@ def promote(
 
     Where nobody can be asked and --yes is not given, nothing is written and the exit code is 3.
     """
-    knowledge = shared.open_knowledge(project)
-    if listing:
-        return _list(knowledge, as_json)
+    knowledge = shared.open_knowledge(project or work_dir)
+    if work_dir:
+        knowledge._habitat = (root := work_dir.expanduser().resolve()), root / "config.json"
+    if listing or log:
+        return _list(knowledge, as_json) if listing else _log(knowledge, as_json)
+    if undo:
+        return _undo(knowledge, " ".join(text) if text else None, as_json, dry_run)
+    if gate and no_gate:
+        raise InputError("Give one of --gate and --no-gate")
     if sum(bool(each) for each in (text, file, proposal_id)) > 1:
         raise InputError("Give one of a text, --file and --proposal")
     lesson, suited = _waiting(knowledge, proposal_id) if proposal_id else (_given(knowledge, text, file, discard), None)
@@ -67,25 +89,62 @@ def promote(
             raise InputError("--discard needs the --proposal that is to go; `promote --list` lists them")
         lesson.close()
         return common.report(f"Discarded. Its file is in {lesson.path.parent / 'decided'}.")
-    change = knowledge.promotion(lesson, target or suited, title=title, description=description)
+    change = knowledge.promotion(
+        lesson, target or suited, title=title, description=description, gate=False if no_gate else gate
+    )
     if not as_json:
         _show(change)
     is_asked = bool(change.diff) and not (yes or dry_run)
-    is_agreed = not dry_run and (
-        not is_asked or (shared.is_attended() and typer.confirm(f"Promote as {change.target}?", err=True))
-    )
+    question = f"Promote as {change.target}{f', if {change.gate} does not regress' * bool(change.gate)}?"
+    is_agreed = not dry_run and (not is_asked or (shared.is_attended() and typer.confirm(question, err=True)))
+    verdict = _check(change) if is_agreed or (dry_run and gate) else None
+    is_agreed &= not verdict or verdict.passed
     is_written = is_agreed and change.apply()
     if is_agreed and isinstance(lesson, Proposal):
         lesson.close()
     if as_json:
-        shared.print_json(
-            {"target": change.target, "path": str(change.path), "diff": scrubbed(change.diff), "written": is_written}
-        )
+        made = {"target": change.target, "path": str(change.path), "diff": scrubbed(change.diff), "written": is_written}
+        shared.print_json(made | {"gate": verdict and asdict(verdict)})
+    if verdict and not verdict.passed:
+        common.report("The promotion is refused, and nothing was written.")
+        raise typer.Exit(1)
     if is_asked and not shared.is_attended():
         common.report(f"Nothing was written. With --yes this is promoted as {change.target}.")
         raise typer.Exit(common.PARKED)
     unwritten = "Nothing was written." if change.diff else f"{change.path} has this already."
-    return common.report(f"Wrote {change.path}." if is_written else unwritten)
+    return common.report(f"Wrote {change.path}. `umwelten promote --undo` takes it back." if is_written else unwritten)
+
+
+def _check(change: Promotion) -> GateVerdict | None:
+    if not change.gate:
+        return None
+    common.report(f"Running {change.gate} without the change and with it.")
+    verdict = common.run_turns(change.check(Ticker("The gate")))
+    assert verdict is not None
+    command = "compare" if verdict.runs[1:] else "report"
+    common.report("\n".join([*verdict.findings, f"To see more: umwelten eval {command} {verdict.runs[-1]}"]))
+    return verdict
+
+
+def _undo(knowledge: Knowledge, given: str | None, as_json: bool, dry_run: bool) -> None:
+    if dry_run:
+        raise InputError("--undo has no dry run; --log lists what can be undone")
+    undone = knowledge.undo_promotion(given)
+    if as_json:
+        shared.print_json(undone.model_dump(include=_SHOWN))
+    common.report(f"Undid the promotion {undone.id} in {knowledge.project / undone.path}.")
+
+
+def _log(knowledge: Knowledge, as_json: bool) -> None:
+    found = knowledge.promotions()
+    if as_json:
+        return shared.print_json([each.model_dump(include=_SHOWN) for each in found])
+    rows = [[it.id, it.date[:10], it.target, it.path + " (undone)" * bool(it.undone)] for it in found]
+    return (
+        print_table(["ID", "DAY", "TARGET", "FILE"], rows, whole=[0, 1, 2])
+        if rows
+        else common.report("Nothing was promoted.")
+    )
 
 
 def _given(knowledge: Knowledge, text: list[str] | None, file: Path | None, discard: bool) -> str | Reflection:

@@ -12,6 +12,7 @@ from umwelten.channels.terminal.text import counted, estimate_line, spend_line
 from umwelten.cli import common
 from umwelten.cli import history_common as shared
 from umwelten.cli.tables import print_table
+from umwelten.cli.ticker import Ticker
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.files import saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
@@ -102,7 +103,7 @@ def build(
 
 
 async def _follow(run: "DigestRun") -> dict[str, object]:
-    tick = shared.Ticker("Digesting sessions")
+    tick = Ticker("Digesting sessions")
     ended = await run.wait(
         lambda now: tick(now.done + len(now.failures), now.total, f" · {spend_line(now.token_usage, now.cost)}")
     )

@@ -26,8 +26,8 @@ def schedule(
     work_dir: common.WorkDir = None,
 ) -> None:
     """Have a Habitat digest or reflect on a project by the clock. What it proposes waits for `umwelten promote`."""
-    from umwelten.core.timetable import Timetable
     from umwelten.habitat.config import editing_config
+    from umwelten.habitat.schedules import put_schedule
     from umwelten.habitat.work_directory import WorkDirectory
     from umwelten.sessions.filters import when
 
@@ -38,19 +38,14 @@ def schedule(
     given = given if work == "reflect" else {}
     mark = hashlib.sha256(ascii([str(folder), given.get("question")]).encode()).hexdigest()[:6]
     name = f"{work}-{one_line(folder.name, 60)}-{mark}"
-    Timetable(name, cron, timezone)
     when(since)
     arguments = {"project": str(folder), **given, "budgetDollars": budget_dollars}
     entry = {"name": name, "cron": cron, "timezone": timezone, "tool": f"knowledge_{work}"}
-    directory.prepare(onboard=True)
-    with editing_config(directory.config_file) as config:
-        listed = config["schedules"] = config.get("schedules") or []
-        if not (known := [each for each in listed if isinstance(each, dict) and each.get("name") == name]):
-            listed.append(entry)
-        (known or [entry])[0].update(entry, args={key: value for key, value in arguments.items() if value is not None})
-        if folder != directory.root:
+    is_new = put_schedule(directory, entry | {"args": {key: it for key, it in arguments.items() if it is not None}})
+    if folder != directory.root:
+        with editing_config(directory.config_file) as config:
             config["historyProjects"] = list(dict.fromkeys([*(config.get("historyProjects") or ()), str(folder)]))
-    common.report(f"{'Changed' if known else 'Added'} the schedule {name} in {directory.config_file}.")
+    common.report(f"{'Added' if is_new else 'Changed'} the schedule {name} in {directory.config_file}.")
     common.report("It fires while `umwelten worker` or `umwelten habitat serve` runs.")
     if budget_dollars is not None:
         common.report("A budget in dollars needs the model's price; `umwelten models` shows whether that is known.")

@@ -1,6 +1,7 @@
 """`umwelten usage`."""
 
 import asyncio
+import itertools
 import json
 import re
 import typing
@@ -16,7 +17,7 @@ from umwelten.channels.terminal.text import dollars
 from umwelten.cli import common
 from umwelten.cli.stores import Where, hosts
 from umwelten.cli.tables import print_table
-from umwelten.core.store.usage import Heading, Total, entries
+from umwelten.core.store.usage import Heading, Total, entries, entries_of_evaluations
 from umwelten.infra.errors import InputError
 
 HEADINGS: tuple[Heading, ...] = typing.get_args(Heading)
@@ -40,14 +41,14 @@ def usage(
     work_dir: Where = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Show tokens and spend: of every model call, retries, compaction and memory included."""
+    """Show tokens and spend: of every model call, retries, compaction, memory and evaluations included."""
     groupings = [_headings(each) for each in by or HEADINGS]
     start = _midnight("--since", since) if since else 0
     end = _midnight("--until", until, days_later=1) if until else 2.0**40
     tables: dict[tuple[Heading, ...], Totals] = {each: defaultdict(Total) for each in [(), *groupings]}
 
     def add_up(tx: Connection) -> None:
-        for headings, total in entries(tx, start, end):
+        for headings, total in itertools.chain(entries(tx, start, end), entries_of_evaluations(tx, start, end)):
             for grouping, totals in tables.items():
                 totals[tuple(headings[name] for name in grouping)].add(total)
 

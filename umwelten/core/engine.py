@@ -1,10 +1,9 @@
 """The Engine: the little that the library asks of Temporal, and the entry point by which it gets one."""
 
-import importlib.metadata
 import threading
 from typing import TYPE_CHECKING, Protocol
 
-from umwelten.infra.errors import ConfigError
+from umwelten.infra.entry_points import provided
 from umwelten.infra.threads import in_thread
 
 if TYPE_CHECKING:
@@ -59,8 +58,5 @@ def _load() -> Engine:
     global _engine
     with _loading:
         if _engine is None:
-            found = importlib.metadata.entry_points(group="umwelten.engine", name="default")
-            if not found:
-                raise ConfigError("Umwelten is on the path but not installed; run `pip install .` in its folder")
-            _engine = found["default"].load()()
+            _engine = provided("umwelten.engine", "default")()
     return _engine

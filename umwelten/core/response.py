@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from pydantic import computed_field
+from pydantic import computed_field, model_validator
 
-from umwelten.core.messages import Frozen
+from umwelten.core.messages import Frozen, Message
 
 T = TypeVar("T")
 
@@ -74,6 +74,12 @@ class Spend(Frozen):
     usage: TokenUsage = TokenUsage()
     cost: Cost | None = Cost()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _unknown_stays_unknown(cls, given: Any) -> Any:
+        """The store leaves out what is None, and usage without a cost must not be read as free."""
+        return {"cost": None, **given} if isinstance(given, dict) and "usage" in given else given
+
     def __add__(self, other: Self) -> "Spend":
         usage, cost = self.usage + other.usage, None
         if self.cost is not None and other.cost is not None:
@@ -83,6 +89,15 @@ class Spend(Frozen):
                 usage=usage,
             )
         return Spend(usage=usage, cost=cost)
+
+
+class Completion(Frozen):
+    """What one request to a model gave. Stored as JSON: add fields only with defaults."""
+
+    message: Message
+    finish_reason: str
+    spend: Spend
+    seconds: float
 
 
 class ResponseMetadata(Frozen):

@@ -58,15 +58,15 @@ def whole_task(task: TaskRow, messages: Sequence[Message], spend: Spend) -> None
 
 @contextlib.contextmanager
 def model_call(
-    claim: Claim, runner: ModelRunner, request: ModelRequest
+    whose: Claim | str, runner: ModelRunner, request: ModelRequest
 ) -> Iterator[Callable[[StreamAssembler, Message, Spend, ProviderError | None], None]]:
-    """Gives the function with which to record what came back."""
+    """Of a step, or of the evaluation with that id. Gives the function with which to record what came back."""
     if not telemetry.is_on():
         yield lambda *_: None
         return
     server, options = urlsplit(runner.base_url or ""), request.options.model_dump(exclude={"reasoning_effort", "stop"})
     attributes = {
-        **_model(claim.step.name),
+        **_model(str(runner.details)),
         **{f"gen_ai.request.{name}": value for name, value in options.items()},
         "gen_ai.request.stop_sequences": request.options.stop,
         "gen_ai.request.stream": True,
@@ -77,7 +77,13 @@ def model_call(
     if telemetry.captures_content():
         attributes["gen_ai.system_instructions"] = _json([{"type": "text", "content": request.system}])
         attributes["gen_ai.input.messages"] = _messages(request.messages)
-    with _step_span(claim, "chat", runner.details.name, attributes, SpanKind.CLIENT) as span:
+    opened: contextlib.AbstractContextManager[Span]
+    if isinstance(whose, str):
+        attributes |= {"gen_ai.operation.name": "chat", "umwelten.run_id": whose}
+        opened = telemetry.span(f"chat {runner.details.name}", attributes, None, SpanKind.CLIENT)
+    else:
+        opened = _step_span(whose, "chat", runner.details.name, attributes, SpanKind.CLIENT)
+    with opened as span:
 
         def record(reply: StreamAssembler, message: Message, spend: Spend, failure: ProviderError | None) -> None:
             came = {

@@ -156,6 +156,7 @@ class HabitatConfig(Section):
     required_secrets: list[RequiredSecret] = []
     credential_mode: str | None = None
     history_projects: list[str] = []
+    promotion_gate: str | None = None
     shared_contexts: list[str] = []
     bots: Bots = Bots()
     # These are checked an entry at a time, where they are used, so that a broken one leaves the others working.
@@ -163,6 +164,13 @@ class HabitatConfig(Section):
     connectors: dict[str, JsonValue] = {}
     runtimes: dict[str, JsonValue] = {}
     schedules: list[JsonValue] = []
+
+    @property
+    def scheduled_suites(self) -> list[str]:
+        given = (
+            each.get("args") for each in self.schedules if isinstance(each, dict) and each.get("tool") == "eval_run"
+        )
+        return [str(each["suite"]) for each in given if isinstance(each, dict) and each.get("suite")]
 
     def rule_for(self, tool: str) -> Rule | None:
         """That of its name, or else of the longest pattern that matches."""

@@ -14,7 +14,6 @@ from umwelten.core.interaction import Interaction, TurnOptions
 from umwelten.core.messages import Message, ToolCall, checked_text
 from umwelten.core.models.providers import EMBEDDED
 from umwelten.core.models.resolve import Model, details_of
-from umwelten.core.models.runner import ModelRunner
 from umwelten.core.output import Output
 from umwelten.core.spec import ModelOptions, ModelSpec, TaskSpec
 from umwelten.core.stimulus import Stimulus
@@ -177,7 +176,7 @@ class Conversation(Interaction):
 
 
 def _is_small(model: Model) -> bool:
-    return not isinstance(model, ModelRunner) and model != UNSETTLED and details_of(model).provider == EMBEDDED
+    return model != UNSETTLED and details_of(model).provider == EMBEDDED
 
 
 def _as_prompt(message: Message, runtime: str) -> str:

@@ -75,6 +75,7 @@ def knowledge_for(
     """With the Habitat's model, keys and store. This blocks."""
     found = Knowledge(project_named(host.directory, project), history=history_for(host, viewer, room))
     found._host, found._viewer, found._find_model = host, viewer, host.default_model
+    found._habitat = host.directory.root, host.directory.config_file
     return found
 
 

@@ -53,8 +53,9 @@ log = logging.getLogger(__name__)
 
 
 class HabitatHost(Host):
-    def __init__(self, directory: WorkDirectory) -> None:
-        super().__init__(_open_store(directory))
+    def __init__(self, directory: WorkDirectory, *, is_scratch: bool = False) -> None:
+        """A scratch copy leaves nothing outside its folder: no schema in PostgreSQL, and no note for search."""
+        super().__init__(_open_store(directory, None if is_scratch else settings().database_url))
         self.directory = directory
         self.work_dir = directory.root
         self._composition = Composition(directory)
@@ -72,7 +73,8 @@ class HabitatHost(Host):
         self.directory_service: Callable[[Mapping[str, Any]], Address | str] | None = None
         """In a Gaia, its own Directory."""
         self.learn_secrets()
-        remember_habitat(directory.root, directory.sessions)
+        if not is_scratch:
+            remember_habitat(directory.root, directory.sessions)
 
     @classmethod
     async def open(cls, directory: WorkDirectory) -> "HabitatHost":
@@ -188,8 +190,8 @@ class HabitatHost(Host):
             log.warning("The transcript was not updated (%s). The store has every message.", error)
 
 
-def _open_store(directory: WorkDirectory) -> Store:
-    folder, url = directory.store_folder, settings().database_url
+def _open_store(directory: WorkDirectory, url: str | None) -> Store:
+    folder = directory.store_folder
     directory.make_store_folder()
     try:
         if url is None:

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Self
@@ -16,7 +17,7 @@ from umwelten.core.store import records, sessions
 from umwelten.core.task import checked_id
 from umwelten.core.timetable import Timetable
 from umwelten.habitat.chats import PLATFORMS, address_of
-from umwelten.habitat.config import Section
+from umwelten.habitat.config import Section, editing_config
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError, InputError
@@ -76,6 +77,27 @@ def read_schedules(directory: WorkDirectory) -> Listing:
         except ConfigError as error:
             found.problems.append(f"{error}. That schedule does not fire")
     return found
+
+
+def put_schedule(directory: WorkDirectory, entry: Mapping[str, object]) -> bool:
+    """Add it to config.json, or change the one that has its name. True if it is new."""
+    Timetable(str(entry["name"]), str(entry["cron"]), str(entry["timezone"]))
+    directory.prepare(onboard=True)
+    with editing_config(directory.config_file) as config:
+        listed = config["schedules"] = config.get("schedules") or []
+        if not (known := [each for each in listed if isinstance(each, dict) and each.get("name") == entry["name"]]):
+            listed.append({})
+        (known or listed[-1:])[0].update(entry)
+    return not known
+
+
+def drop_schedule(directory: WorkDirectory, name: str) -> bool:
+    if is_there := any(isinstance(each, dict) and each.get("name") == name for each in directory.config().schedules):
+        with editing_config(directory.config_file) as config:
+            config["schedules"] = [
+                it for it in config["schedules"] if not isinstance(it, dict) or it.get("name") != name
+            ]
+    return is_there
 
 
 class Schedules:

@@ -2,8 +2,9 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from umwelten.core import submission
 from umwelten.core.budget import Budget
@@ -15,15 +16,17 @@ from umwelten.core.store import jobs
 from umwelten.core.store.visibility import Viewer
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.threads import in_thread
-from umwelten.knowledge import digest_runs, digesting, explorations, proposals, reflection
+from umwelten.knowledge import digest_runs, digesting, explorations, proposals, reflection, undoing
 from umwelten.knowledge.digest import Digest, all_digests, read_digest
 from umwelten.knowledge.digest_runs import DigestProgress, DigestRun, RunSpec
 from umwelten.knowledge.explorations import Exploration, Saved
+from umwelten.knowledge.gates import Gate, configured_gate
 from umwelten.knowledge.learnings import Candidate, candidates_of
 from umwelten.knowledge.promotion import Promotion, plan_promotion
 from umwelten.knowledge.proposals import Proposal
 from umwelten.knowledge.reader import Estimate, Reader
 from umwelten.knowledge.reflection import Material, Reflection
+from umwelten.knowledge.undoing import Promoted
 from umwelten.sessions import reading
 from umwelten.sessions.filters import Folder
 from umwelten.sessions.history import History, Hit
@@ -61,6 +64,8 @@ class Knowledge:
             raise InputError(f"The project {self.project} is not a folder")
         self.model, self.history = model, history or History()
         self._host: Host | None = None
+        self._habitat: tuple[Path, Path] | None = None
+        """The folder and the config.json of the Habitat whose project this is."""
         self._viewer = Viewer(None, is_operator=True)
         self._find_model: Callable[[], Model] = model_for
 
@@ -188,16 +193,34 @@ class Knowledge:
         *,
         title: str | None = None,
         description: str | None = None,
+        gate: Folder | Literal[False] | None = None,
     ) -> Promotion:
         """The change that would put a lesson into the project. Without a target, its words choose one.
 
         Args:
             description: For a skill: when a model should load it.
+            gate: The file of a suite that it has to get past, or False for none. By default the Habitat's own gate.
         """
         if isinstance(lesson, Proposal):
             target, title = target or lesson.target, title or lesson.title
         text, source = _text_and_source(lesson)
-        return plan_promotion(self.project, text, target, title, description, source)
+        return plan_promotion(self.project, text, target, title, description, source, self._gate(gate))
+
+    def promotions(self) -> list[Promoted]:
+        """Those that were made, the latest first."""
+        return undoing.promotions_in(self.project)
+
+    def undo_promotion(self, id: str | None = None) -> Promoted:
+        """By default the latest. Other changes to its file stay."""
+        return undoing.undo(self.project, id)
+
+    def _gate(self, given: Folder | Literal[False] | None) -> Gate | None:
+        if given is False:
+            return None
+        root, config_file = self._habitat or (self.project, None)
+        named = given and Gate(Path(given).expanduser().absolute(), root, yields_to_the_suite=not self._habitat)
+        found = named or configured_gate(root, config_file)
+        return replace(found, find_model=self._find_model) if found and self._host else found or None
 
     def propose(
         self, lesson: str | Reflection, target: str | None = None, *, title: str | None = None

@@ -1,27 +1,31 @@
 """Promotion: a lesson as a change to one of the project's files, which is shown before it is made."""
 
 import difflib
-import fcntl
 import itertools
 import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from umwelten.core.blocking import run_sync
 from umwelten.core.messages import well_formed
 from umwelten.core.skills.skill import DESCRIPTION_CHARS, Skill, read_skill
+from umwelten.infra.entry_points import provided
 from umwelten.infra.errors import ConfigError, InputError, one_line
-from umwelten.infra.files import decode_text, saving, write_atomically
+from umwelten.infra.files import decode_text, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
+from umwelten.infra.threads import in_thread
 from umwelten.infra.times import iso
 from umwelten.knowledge.documents import END, START, Page, essence, new_bullets
 from umwelten.knowledge.explorations import slug_of
+from umwelten.knowledge.gates import Gate, GateVerdict, PromotionRefused
 from umwelten.knowledge.reflection import FOOTNOTE
 from umwelten.knowledge.targets import Target, checked_target, ranked_targets
+from umwelten.knowledge.undoing import changing, recorded
 
 MAX_TEXT_CHARS = 1_000_000
 TITLE_CHARS = 70
@@ -42,20 +46,38 @@ class Promotion:
     """Empty if the project has this lesson already."""
     _before: bytes | None = field(repr=False)
     _after: bytes | None = field(repr=False)
+    _project: Path = field(repr=False)
+    _gate: Gate | None = field(default=None, repr=False)
+    _verdicts: list[GateVerdict] = field(default_factory=list, repr=False, compare=False)
+
+    @property
+    def gate(self) -> Path | None:
+        """The suite that it has to get past."""
+        return self._gate.suite if self._gate and self.diff else None
+
+    async def check(self, on_progress: Callable[[int, int], object] | None = None) -> GateVerdict | None:
+        """Run that suite without the change and with it. None if there is no gate."""
+        if self.gate is None:
+            return None
+        check_promotion = await in_thread(lambda: provided("umwelten.evaluation", "gate"))
+        self._verdicts[:] = [await check_promotion(self._gate, self.path, self._after, on_progress)]
+        return self._verdicts[0]
 
     def apply(self) -> bool:
-        """False if there was nothing to change. It is refused if the file is no longer as the diff shows it."""
+        """False if there was nothing to change. It is refused if the file is no longer as the diff shows it.
+
+        With a gate, it waits for `check` unless that has been made, and raises PromotionRefused unless it passes.
+        """
         if not self.diff or self._after is None:
             return False
-        with saving(real := self.path.resolve()):
-            folder = os.open(real.parent, os.O_RDONLY)
-            try:
-                fcntl.flock(folder, fcntl.LOCK_EX)
-                if (now := Page.at(real).data) not in (self._before, self._after):
-                    raise ConfigError(f"{self.path} has changed since the diff was made; nothing was written")
-                write_atomically(real, self._after)
-            finally:
-                os.close(folder)
+        if self.gate and (verdict := next(iter(self._verdicts), None) or run_sync(self.check())) and not verdict.passed:
+            raise PromotionRefused(verdict)
+        with changing(real := self.path.resolve()):
+            if (now := Page.at(real).data) not in (self._before, self._after):
+                raise ConfigError(f"{self.path} has changed since the diff was made; nothing was written")
+            if now != self._after:
+                with recorded(self._project, self.path, self.target, now, self._after):
+                    write_atomically(real, self._after)
         return now != self._after
 
 
@@ -82,6 +104,7 @@ def plan_promotion(
     title: str | None = None,
     description: str | None = None,
     source: str | None = None,
+    gate: Gate | None = None,
 ) -> Promotion:
     if len(text) > MAX_TEXT_CHARS:
         raise InputError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT_CHARS:,}")
@@ -97,7 +120,7 @@ def plan_promotion(
     name = page.path.relative_to(project).as_posix()
     old, new = (_lines(page.text), _lines(page.text if after is None else decode_text(after)))
     diff = difflib.unified_diff(old, new, "/dev/null" if page.data is None else f"a/{name}", f"b/{name}", lineterm="")
-    return Promotion(chosen, page.path, "".join(f"{line}\n" for line in diff), page.data, after)
+    return Promotion(chosen, page.path, "".join(f"{line}\n" for line in diff), page.data, after, project, gate)
 
 
 def title_of(text: str) -> str:

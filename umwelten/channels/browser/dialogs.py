@@ -73,10 +73,17 @@ class Promoting(ModalScreen[Promotion | None]):
         self._plan()
 
     def action_apply(self) -> None:
+        if self._shown and self._shown.diff and not any(each.is_running for each in self.workers if each.node is self):
+            self.run_worker(self._apply(self._shown))
+
+    async def _apply(self, change: Promotion) -> None:
+        """Closing the dialog cancels this."""
         try:
-            if self._shown and self._shown.diff:
-                self._shown.apply()
-                self.dismiss(self._shown)
+            if change.gate:
+                self._diff.show(views.text(f"Running {change.gate} without the change and with it."))
+                await change.check()
+            change.apply()
+            self.dismiss(change)
         except UmweltenError as error:
             self._plan()
             self.notify(views.text(str(error)).plain, severity="error", markup=False)

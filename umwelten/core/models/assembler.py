@@ -1,17 +1,19 @@
 """Turns a stream of OpenAI-format chunks into one message, whichever path they came by."""
 
 import json
+import math
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from umwelten.core.context import parse_arguments
+from umwelten.core.context import CHARS_PER_TOKEN, parse_arguments
 from umwelten.core.messages import MAX_MESSAGE_CHARS, Message, ToolCall, well_formed
 from umwelten.core.models.failures import ProviderError, provider_message
-from umwelten.core.models.runner import Chunk, Piece
+from umwelten.core.models.prices import Facts, cost_of
+from umwelten.core.models.runner import Chunk, ModelRequest, Piece
 from umwelten.core.models.think_tags import CLOSING, OPENING, Part, ThinkTags
-from umwelten.core.response import ReasoningDetail, TokenUsage
+from umwelten.core.response import ReasoningDetail, Spend, TokenUsage
 from umwelten.infra.masking import split_stream
 
 # Lists of blocks that a provider wants back unchanged, and the field of a block that arrives in pieces.
@@ -60,6 +62,8 @@ class StreamAssembler:
                 self._calls.append(_Call(piece.id, piece.name, [piece.arguments], piece.provider_blocks or {}))
             elif isinstance(piece, TokenUsage):
                 self.usage = piece
+            elif isinstance(piece, Message):
+                self._take_whole(piece)
             else:
                 self._feed(piece)
         except (AttributeError, TypeError, ValueError, KeyError):
@@ -92,6 +96,24 @@ class StreamAssembler:
             context_tokens=self.usage.total - self.usage.reasoning_tokens if self.usage else None,
             provider_blocks=json.loads(well_formed(json.dumps(blocks, ensure_ascii=False))) if blocks else None,
         )
+
+    def spend(self, request: ModelRequest, facts: Facts) -> Spend:
+        """Where the provider gave no figures, ours stand in."""
+        usage = self.usage
+        if usage is None:
+            if not (self.characters or self.finish_reason or self.has_begun):
+                return Spend()  # a request that was refused is not billed
+            completion = math.ceil(self.characters / CHARS_PER_TOKEN)
+            usage = TokenUsage(prompt_tokens=request.estimate_tokens(), completion_tokens=completion, estimated=True)
+        return Spend(usage=usage, cost=cost_of(usage, facts.price_at(usage.prompt_tokens), self.reported_dollars))
+
+    def _take_whole(self, message: Message) -> None:
+        """A reply that was assembled before."""
+        self._take_text("reasoning", message.reasoning or "")
+        self._take_text("text", message.content)
+        self._blocks |= message.provider_blocks or {}
+        for call in message.tool_calls:
+            self.feed(call)
 
     def _feed(self, chunk: Chunk) -> None:
         if not self._has_chunks:

@@ -19,7 +19,7 @@ from umwelten.infra.errors import ConfigError
 Chunk = Mapping[str, Any]
 """One `chat.completion.chunk`, as parsed JSON. Only the assembler looks inside."""
 
-Piece = str | ToolCall | TokenUsage | Chunk
+Piece = str | ToolCall | TokenUsage | Message | Chunk
 
 
 @dataclass(frozen=True)

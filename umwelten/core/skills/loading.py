@@ -63,7 +63,7 @@ def rendered(skill: Skill, arguments: str = "") -> str:
 
     text = _PLACEHOLDER.sub(fill, skill.instructions)
     parts = [text, f"Arguments: {arguments}" if arguments and text == skill.instructions else ""]
-    if files := _files(skill):
+    if files := files_of(skill):
         more = f" and {len(files) - LISTED_FILES} more" if len(files) > LISTED_FILES else ""
         parts.append(f"Files of this skill, in {skill.path}: {', '.join(files[:LISTED_FILES])}{more}")
     if skill.allowed_tools is not None:
@@ -71,7 +71,7 @@ def rendered(skill: Skill, arguments: str = "") -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def _files(skill: Skill) -> list[str]:
+def files_of(skill: Skill) -> list[str]:
     if skill.path is None:
         return []
     found = [
@@ -85,7 +85,7 @@ def _files(skill: Skill) -> list[str]:
 def _file_of(skill: Skill, name: str) -> str:
     if skill.path is None or "\0" in name or not _is_readable(skill.path, skill.path / name):
         raise ToolError(
-            f'{skill.name} has no file "{one_line(name, 100)}". It has: {", ".join(_files(skill)) or "none"}.'
+            f'{skill.name} has no file "{one_line(name, 100)}". It has: {", ".join(files_of(skill)) or "none"}.'
         )
     try:
         text = read_config_text(skill.path / name)

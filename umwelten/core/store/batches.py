@@ -12,6 +12,7 @@ from umwelten.core.store.rows import BATCH_ITEMS, BATCHES, JOBS, STEPS, TASKS
 from umwelten.core.store.tables import BatchItemRow, BatchRow
 
 DIGEST = "Digest"
+EVALUATION = "Evaluation"
 CANCELED = "it was canceled"
 Json = Mapping[str, JsonValue]
 
@@ -41,6 +42,18 @@ def next_or_close(tx: Connection, batch_id: str, limit: int) -> list[int]:
     if not positions:
         jobs.close(tx, batch_id)
     return positions
+
+
+def pending_between(tx: Connection, batch_id: str, first: int, end: int, limit: int) -> list[int]:
+    position = BATCH_ITEMS.c.position
+    query = select(position).where(BATCH_ITEMS.c.batch_id == batch_id, BATCH_ITEMS.c.state == "pending")
+    return list(tx.execute(query.where(position >= first, position < end).order_by(position).limit(limit)).scalars())
+
+
+def close_and_clear(tx: Connection, batch_id: str) -> None:
+    """For a batch whose outcomes are kept elsewhere."""
+    jobs.close(tx, batch_id)
+    tx.execute(BATCH_ITEMS.table.delete().where(BATCH_ITEMS.c.batch_id == batch_id))
 
 
 def finish_item(tx: Connection, batch_id: str, position: int, error: str | None) -> None:

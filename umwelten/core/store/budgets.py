@@ -99,8 +99,8 @@ def _rooms(tx: Connection, limit: Limit, need: Need) -> list[Room]:
         unheld = spare - sum(row.held_micros for row in held)
         rooms.append(
             Room(
-                _tokens_for(spare, rate),
-                _tokens_for(unheld, rate),
+                tokens_for(spare, rate),
+                tokens_for(unheld, rate),
                 f"The budget of {_dollars(budget.dollars * MICRO_DOLLARS)}",
                 reason,
             )
@@ -108,7 +108,7 @@ def _rooms(tx: Connection, limit: Limit, need: Need) -> list[Room]:
     return rooms
 
 
-def _tokens_for(micros: float, rate: float) -> float:
+def tokens_for(micros: float, rate: float) -> float:
     return micros / rate if rate else math.inf if micros >= 0 else 0
 
 

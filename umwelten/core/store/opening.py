@@ -13,7 +13,7 @@ from umwelten.core.store.rows import JOBS, OWNERS, STEPS, STORE
 from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError
 
-REVISION = "0004"
+REVISION = "0005"
 """The newest migration. A new store, and one that has it, open without importing Alembic, which is slow."""
 MIGRATIONS = Path(__file__).with_name("migrations")
 FILE_NAME = "store.db"

@@ -22,6 +22,7 @@ from umwelten.core.dialogue.spec import DialogueSpec, Floor
 from umwelten.core.events import Event
 from umwelten.core.messages import Message, ToolCall
 from umwelten.core.reply import ChatAddress, Told
+from umwelten.core.response import Completion, Spend
 from umwelten.core.spec import Course, TaskSpec, Webhook
 
 
@@ -309,6 +310,20 @@ class BatchItemRow(Row, table=True):
     state: str
     """`pending`, then `done` or `failed`."""
     error: str | None = _json(str)
+
+
+class ModelCallRow(Row, table=True):
+    """A call that an evaluation has made."""
+
+    __tablename__ = "model_calls"
+    id: int = Field(primary_key=True, sa_type=_COUNTER)
+    key: str | None = Field(index=True)
+    """A hash of all that shaped the reply, if that is whole and can be used again."""
+    run_id: str = Field(index=True)
+    model: str
+    spend: Spend = _json(Spend)
+    reply: Completion | None = _json(Completion)
+    started_at: float = Field(sa_type=Double)
 
 
 class RecordRow(Row, table=True):

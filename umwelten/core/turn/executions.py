@@ -80,15 +80,8 @@ class Executions:
         **kwargs: P.kwargs,
     ) -> T:
         """Write a step's outcome, waiting out a store that is down or full: the work cannot be had again."""
-        write, warned = self._database.jot if held.is_free_to_repeat else self._database.write, False
-        while True:
-            try:
-                return await write(change, held, *args, **kwargs)
-            except DatabaseError as error:
-                if not warned:
-                    log.warning("%s. A finished step is held until it can be saved.", error)
-                warned = True
-                await asyncio.sleep(COMMIT_RETRY_SECONDS)
+        write = self._database.jot if held.is_free_to_repeat else self._database.write
+        return await until_saved(lambda: write(change, held, *args, **kwargs))
 
     def is_running(self, task_id: str) -> bool:
         return any(key[0] == task_id for key in self._running)
@@ -143,6 +136,18 @@ class Executions:
 
 class Interrupted(Exception):
     """The step cannot be done here and now, as when the process is leaving. It is to be tried again."""
+
+
+async def until_saved(write: Callable[[], Awaitable[T]]) -> T:
+    warned = False
+    while True:
+        try:
+            return await write()
+        except DatabaseError as error:
+            if not warned:
+                log.warning("%s. A finished step is held until it can be saved.", error)
+            warned = True
+            await asyncio.sleep(COMMIT_RETRY_SECONDS)
 
 
 def _detached(work: Any) -> asyncio.Task[Any]:

@@ -15,9 +15,9 @@ from umwelten.core.host import Equipment, Host
 from umwelten.core.messages import Message
 from umwelten.core.models.assembler import StreamAssembler
 from umwelten.core.models.failures import ProviderError
-from umwelten.core.models.prices import Facts, cost_of
+from umwelten.core.models.prices import Facts
 from umwelten.core.models.runner import ModelRequest, ModelRunner
-from umwelten.core.response import Spend, TokenUsage
+from umwelten.core.response import Spend
 from umwelten.core.store import steps
 from umwelten.core.store.budgets import Need, Room
 from umwelten.core.store.steps import Claim
@@ -120,7 +120,7 @@ class ModelCall:
                 reply = StreamAssembler(self.model, stream.add if is_shown else lambda *_: None)
                 failure = await self._listen(request, reply, most_chars)
                 self.reply = reply.message()
-            self.unstored, self.spend = stream.unstored(), self._spend(request, reply)
+            self.unstored, self.spend = stream.unstored(), reply.spend(request, self.facts)
             if not (failure or reply.finish_reason or self.stop.done() or reply.characters > most_chars):
                 failure = ProviderError("the stream ended before the reply did")
             record(reply, self.reply, self.spend, failure)
@@ -180,16 +180,7 @@ class ModelCall:
             return None if reply.finish_reason and error.status is None else error
         except Exception as error:
             log.debug("A runner raised", exc_info=error)
-            self.spend = self._spend(request, reply)
+            self.spend = reply.spend(request, self.facts)
             cause = str(error) if isinstance(error, UmweltenError) else f"{self.model} raised {error!r}"
             raise GiveUp(one_line(cause)) from None
         return None
-
-    def _spend(self, request: ModelRequest, reply: StreamAssembler) -> Spend:
-        usage = reply.usage
-        if usage is None:
-            if not (reply.characters or reply.finish_reason or reply.has_begun):
-                return Spend()  # a request that was refused is not billed
-            completion = math.ceil(reply.characters / CHARS_PER_TOKEN)
-            usage = TokenUsage(prompt_tokens=request.estimate_tokens(), completion_tokens=completion, estimated=True)
-        return Spend(usage=usage, cost=cost_of(usage, self.facts.price_at(usage.prompt_tokens), reply.reported_dollars))

@@ -14,7 +14,7 @@ from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.settings import settings
 
 # What a Habitat loads, besides the places that config.json names.
-_LOADED = ("STIMULUS.md", "AGENT.md", "prompts", "components", "routing.json", "discord.json", ".umwelten")
+_LOADED = ("STIMULUS.md", "AGENT.md", "prompts", "components", "routing.json", "discord.json", ".umwelten", "evals")
 # And what a Gaia does.
 _GAIAS = ("registry.json", "credentials.json", "credential-audit.jsonl", "fnox.toml", "vaults", "exports")
 # What git, Node, mise and coding agents load or run, in any folder.
@@ -108,6 +108,8 @@ class Scope:
             "push-notifications",
             "artifacts",
             "ui-resources",
+            "evals",
+            "output/evaluations",
             "routing.json",
             "discord.json",
             *_gaias_files(directory),
@@ -159,6 +161,9 @@ def _loaded_places(directory: WorkDirectory, config: HabitatConfig) -> list[Path
     named += (config.skills_cache_dir,) if config.skills_from_git else ()
     # Whatever is in the project folder may stand in for the folder's own persona and tools.
     named += tuple(f"{config.project_dir}/{name}" for name in ("STIMULUS.md", "prompts", config.tools_dir))
+    # A suite can name the code that lies beside it.
+    suites = (Path(each).expanduser() for each in (*config.scheduled_suites, config.promotion_gate) if each)
+    named += tuple(str(each if each.parent == Path() else each.parent) for each in suites)
     tools = directory.root / config.tools_dir
     linked = [path for pattern in ("*", "*/*") for path in tools.glob(pattern) if path.is_symlink()]
     skills = [project_of(directory, each) / "skills" for each in config.agents]

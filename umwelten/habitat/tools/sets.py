@@ -13,6 +13,7 @@ from umwelten.habitat.tools.agent_setup import agent_setup_tools
 from umwelten.habitat.tools.artifacts import artifact_tools, publish_ui_resource
 from umwelten.habitat.tools.clock import current_time
 from umwelten.habitat.tools.drive import drive_tools
+from umwelten.habitat.tools.evaluation_tools import eval_run
 from umwelten.habitat.tools.files import file_tools
 from umwelten.habitat.tools.history_tools import external_tools, history_tools, knowledge_tools
 from umwelten.habitat.tools.inspection import inspection_tools
@@ -39,6 +40,7 @@ TOOL_SETS: dict[str, Callable[[WorkDirectory], Sequence[AnyTool]]] = {
     "history": history_tools,
     "external-interactions": external_tools,
     "knowledge": knowledge_tools,
+    "evaluation": lambda _: [eval_run],
     "secrets": secret_tools,
     "self-modify": self_modify_tools,
     "inspect": inspection_tools,
@@ -64,7 +66,7 @@ FOR_OPERATORS = (
     *("agent_clone", "agent_register_directory", "agent_configure", "provision_status", "inspect_skill"),
     *("compute_requirements", "reload_tools", "reload_skills", "list_custom_tools"),
     *(f"external_interactions_{each}" for each in ("list", "show", "stats", "messages")),
-    *("knowledge_digest", "knowledge_reflect"),
+    *("knowledge_digest", "knowledge_reflect", "eval_run"),
     "ask_remote_agent",  # it speaks with the Habitat's own token
 )
 
@@ -88,6 +90,7 @@ def usable(tools: Iterable[AnyTool], directory: WorkDirectory) -> list[AnyTool]:
     is_set_up = {
         "ask_remote_agent": any(each.is_remote for each in config.agents),
         "room_history": any(name.endswith("_AUTH_AUDIENCE") for name in environ),
+        "eval_run": bool(config.scheduled_suites),
         "drive_": has_storage(environ),
         "external_interactions_": bool(config.agents or config.history_projects),
     }

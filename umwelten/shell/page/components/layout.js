@@ -16,6 +16,7 @@ const PAGES = {
   spend: "Spend",
   capabilities: "Capabilities",
   schedules: "Schedules",
+  evaluations: "Evaluations",
   artifacts: "Artifacts",
   secrets: "Secrets",
   status: "Status",

@@ -41,8 +41,14 @@ export function promoting(api, lesson, targets, onDone) {
     if (turn !== asked) return;
     if (change.error) return fill(outcome, fault(change.error));
     target.value = change.target;
+    const status = h("div.inside-rows");
     const write = acting(async () => {
-      await api.post("api/history/promote", { ...body, accept: change.version });
+      if (change.gate) fill(status, h("p.muted", {}, `Running ${change.gate} without the change and with it…`));
+      try {
+        await api.get("api/history/promote", { body: { ...body, accept: change.version }, signal: null });
+      } catch (error) {
+        return fill(status, fault(error));
+      }
       fill(outcome, h("p.notice", { role: "status" }, `Wrote ${change.path}.`));
       onDone?.();
     });
@@ -53,6 +59,7 @@ export function promoting(api, lesson, targets, onDone) {
       outcome,
       h("pre.diff", { tabIndex: 0 }, lines),
       h("div.row", {}, button, h("span.muted.title", {}, `in ${change.project}`)),
+      status,
     );
   }
 

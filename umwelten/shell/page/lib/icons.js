@@ -4,6 +4,7 @@ const PATHS = {
   chat: "M4 5h16v11H10l-4 4v-4H4z",
   habitats: "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",
   sessions: "M4 6h16M4 12h16M4 18h10",
+  evaluations: "M4 20h16M7 20v-6M12 20V5M17 20V10",
   history: "M10.5 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13zM15.5 15.5L20 20",
   tasks: "M4 6h8M8 12h9M14 18h6",
   spend: "M5 20v-7M12 20V5M19 20V10",

@@ -1,0 +1,1 @@
+"""Evaluation reports, and the forms in which they are written."""

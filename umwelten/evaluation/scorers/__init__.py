@@ -1,0 +1,1 @@
+"""Scorers: what decides how good an answer is."""
