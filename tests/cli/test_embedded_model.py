@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.support import parts
+from tests.support.machine import ROOT
 from tests.support.stand_in import Response, stand_in
 from umwelten.core.models.providers import PROVIDERS
 from umwelten.infra.programs import OLLAMA
@@ -108,3 +109,23 @@ def test_with_nothing_configured_the_fallback_model_tells_the_time_in_tokyo_by_c
     assert "Asia/Tokyo" in result[0]["content"]
     assert re.match(r"\d+:\d\d", result[0]["content"])[0] in answered.out
     assert "only good for a first look" in answered.err
+
+
+@pytest.mark.parametrize(
+    ("name", "suite", "cases", "passes"),
+    [
+        ("smollm2-135m", "instructions", 3, 0),
+        pytest.param("smollm2-1.7b", "instructions", 8, 2, marks=pytest.mark.full),
+        pytest.param("smollm2-1.7b", "tools", 5, 1, marks=pytest.mark.full),
+    ],
+)
+def test_an_example_suite_runs_on_the_real_model(bare_machine, name, suite, cases, passes):
+    file = ROOT / "examples" / "evals" / f"{suite}.yaml"
+
+    process = bare_machine.start("eval", "run", file, "-m", f"embedded:{name}", "--limit", cases, "--json")
+
+    if "could not be downloaded" in process.finish(None, seconds=1700).err:
+        parts.refused("The model", process.err.splitlines()[-1])
+    [standing] = (report := json.loads(process.out))["leaderboard"]
+    assert (process.returncode, standing["passed"] + standing["failed"], standing["dollars"]) == (0, cases, 0)
+    assert standing["passed"] >= passes and report["results"][0]["text"].strip()

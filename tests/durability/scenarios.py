@@ -10,12 +10,24 @@ from pathlib import Path
 
 from tests.bots.discord_service import Discord
 from tests.bots.running import Bot, furnish
+from tests.evaluation.models import model
 from tests.support.habitats import calls, configure
 from tests.support.served import talkative
 from tests.support.stand_in import Response, stand_in
 from tests.support.temporal import is_idle
 from tests.support.waiting import eventually
-from umwelten import Delegate, Dialogue, Habitat, Interaction, Participant, Stimulus, TaskError, TaskHandle, tool
+from umwelten import (
+    Delegate,
+    Dialogue,
+    EvalSuite,
+    Habitat,
+    Interaction,
+    Participant,
+    Stimulus,
+    TaskError,
+    TaskHandle,
+    tool,
+)
 from umwelten.core.spec import Webhook
 from umwelten.core.store import replies
 from umwelten.habitat.webhooks import register_webhook
@@ -163,8 +175,14 @@ async def digested():
     return run.id
 
 
+async def evaluated():
+    lines = [Reply(status=503, retry_after=0.01), *["Yes."] * 31]
+    suite = EvalSuite("recorded", [f"Is it {n}?" for n in range(31)], models=[model(lines)], concurrency=2)
+    return (await suite.run(output=tempfile.mkdtemp(dir=Path.home())))._info.batch_id
+
+
 SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue, delegated]
-SCENARIOS += [fired, pushed, replied, digested]
+SCENARIOS += [fired, pushed, replied, digested, evaluated]
 
 
 async def play(scenario):

@@ -5,6 +5,7 @@ import sqlite3
 
 from playwright.sync_api import expect
 
+from tests.evaluation.models import write_run
 from tests.shell.browsing import PHONE
 from tests.support.habitats import configure
 from tests.support.served import KEY, Server
@@ -40,6 +41,7 @@ PANELS = {
     "spend": ("Nothing was spent", "By day"),
     "capabilities": ("None yet. A skill", "Write the week's report."),
     "schedules": ("No schedules", "0 8 * * 1"),
+    "evaluations": ("No evaluations", "figures, run 1"),
     "artifacts": ("No artifacts yet", "Signups, week 52"),
     "secrets": ("No secrets yet", "STRIPE_KEY"),
     "status": ("0 in all", "1 waiting for a person"),
@@ -60,6 +62,7 @@ def fill(server, tab):
     machine.write("report.md", REPORT)
     machine.write("skills/weekly/SKILL.md", "---\ndescription: Write the week's report.\n---\nUse signups.csv.")
     machine.write("secrets.json", json.dumps({"STRIPE_KEY": "not-a-real-key"}))
+    write_run(machine.work / "output/evaluations/figures/runs/001", {"model": [1, 0, 1]})
     machine.write("site/README.md", "The shop's site.")
     configure(
         machine.work,

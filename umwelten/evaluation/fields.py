@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import itertools
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -16,6 +17,10 @@ from umwelten.evaluation.scorers.text import typed_number
 from umwelten.infra.errors import ConfigError, InputError, one_line
 
 MOST_VALUES = 2_000_000
+MOST_DEPTH = 100
+# libyaml is much the faster, and takes a question mark between braces, as in `{prompt: Why?}`.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_DEEPER = {yaml.SequenceStartEvent: 1, yaml.MappingStartEvent: 1, yaml.SequenceEndEvent: -1, yaml.MappingEndEvent: -1}
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INDENT = re.compile(r"^[ \t\u00a0]+", re.MULTILINE)
 
@@ -126,10 +131,11 @@ def compose(file: Path, text: str) -> yaml.Node | None:
     problem = ""
     for reading in (text, _INDENT.sub(lambda indent: indent[0].replace("\t", "  ").replace("\u00a0", " "), text)):
         try:
-            node: yaml.Node | None = yaml.compose(reading, yaml.BaseLoader)
+            steps = (_DEEPER.get(type(event), 0) for event in yaml.parse(reading, _LOADER))
+            if any(depth > MOST_DEPTH for depth in itertools.accumulate(steps)):  # the composer would crash
+                raise SuiteError(f"{file} is nested too deeply")
+            node: yaml.Node | None = yaml.compose(reading, _LOADER)
             return node
-        except RecursionError:
-            raise SuiteError(f"{file} is nested too deeply") from None
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             line = mark.line + 1 if mark else reading.count("\n", 0, getattr(error, "position", 0)) + 1
@@ -149,8 +155,8 @@ def read_yaml(file: Path, text: str) -> Field:
         if isinstance(node, yaml.SequenceNode):
             return Field(file, line, name, [convert(each, name, each.start_mark.line + 1) for each in node.value])
         if isinstance(node, yaml.ScalarNode):
-            is_empty = node.style is None and node.value in ("", "null", "~")
-            return Field(file, line, name, None if is_empty else well_formed(node.value), node.style is not None)
+            is_empty = not node.style and node.value in ("", "null", "~")
+            return Field(file, line, name, None if is_empty else well_formed(node.value), bool(node.style))
         own: dict[str, Field] = {}
         merged: dict[str, Field] = {}
         for key, value in node.value:
@@ -168,4 +174,4 @@ def read_yaml(file: Path, text: str) -> Field:
     try:
         return replace(convert(root, "", root.start_mark.line + 1), name="") if root else Field(file, 1, "", None)
     except RecursionError:
-        raise SuiteError(f"{file} is nested too deeply, or has an alias inside itself") from None
+        raise SuiteError(f"{file} has an alias inside itself") from None

@@ -69,8 +69,12 @@ class Batch(Generic[T]):
             await engine.start(host, self.id)
             await self._follow(on_look)
         except BaseException:
-            await self._wind_down()
+            self._caller.stop_reason = self._caller.stop_reason or batches.CANCELED
+            await cancel(self.id)
+            await self._let_calls_finish(lambda: None)
             raise
+        else:
+            await self._let_calls_finish(on_look)  # a workflow that was terminated has not waited for them
         finally:
             del _held[self.id]
         return (self._caller.stop_reason or LEFT) if self.done < len(self._items) else None
@@ -87,14 +91,13 @@ class Batch(Generic[T]):
     def _look(self, tx: Connection) -> tuple[bool, str | None]:
         return JOBS.get(tx, self.id).is_open, BATCHES.get(tx, self.id).stop_reason
 
-    async def _wind_down(self) -> None:
-        self._caller.stop_reason = self._caller.stop_reason or batches.CANCELED
-        await cancel(self.id)
+    async def _let_calls_finish(self, on_look: Callable[[], object]) -> None:
         began, is_told = time.monotonic(), False
         while self._flights.running and time.monotonic() - began < settings().grace_seconds:
             if not is_told and (is_told := time.monotonic() - began > 1):
                 log.warning("Waiting for the calls under way, so that they are kept; Ctrl-C leaves at once.")
             await asyncio.sleep(0.02)
+            on_look()
 
     async def _do_item(self, position: int) -> bool:
         caller, database = self._caller, self._host.database

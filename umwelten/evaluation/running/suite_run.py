@@ -193,6 +193,7 @@ class _Run:
         return folders.result_file(self._folder, self._plan.cases[item[0]].id, item[1].file_name, item[2])
 
     def _look(self, done: int) -> None:
+        self._info.stop_reason = self._caller.stop_reason
         has_moved, self._info.done = done != self._info.done or not self._saved_at, done
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
             self._save()
