@@ -88,5 +88,9 @@ def combine(*dimensions: Dimension | EvalRun) -> Combined:
         board.append(
             CombinedStanding(model, providers.get(model, ""), score, own, dollars, sum(it.seconds for it in present))
         )
-    board.sort(key=lambda it: (len(it.missing), -it.score.value if it.score else 0, it.dollars or 0))
-    return Combined(named, board)
+    return Combined(named, sorted(board, key=_place))
+
+
+def _place(standing: CombinedStanding) -> tuple[int, float, float]:
+    earned = sum(each.score.value for each in standing.dimensions.values() if each and each.score)
+    return len(standing.missing), -round(earned, 9), float("inf") if standing.dollars is None else standing.dollars

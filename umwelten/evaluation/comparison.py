@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from umwelten.evaluation.reports.report import EvalReport
 
 _SAME = 1e-9
+# Fewer cases than this all move the same way too often by chance alone, whatever a t-test says.
+_FEWEST_CHANGES = 6
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Difference:
     @property
     def is_clear(self) -> bool:
         """It is more than chance would explain."""
-        found = self.difference
+        found = self.difference if len(self.worse) + len(self.better) >= _FEWEST_CHANGES else None
         return bool(found and (found.low > 0 or found.high < 0) and (self.p_value or 0) < 1 - CONFIDENCE)
 
     def has_fallen(self, tolerance: float = 0) -> bool:

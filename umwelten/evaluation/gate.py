@@ -20,10 +20,11 @@ SHOWN_CASES = 3
 async def check_promotion(gate: Gate, file: Path, data: bytes, on_progress: Progress | None) -> GateVerdict:
     """A request that the change does not alter has the same answer in both runs, so it adds no noise and no cost."""
     suite = await in_thread(lambda: _suite_of(gate))
-    wishes = Wishes(is_next=True, on_progress=on_progress, note=f"Before a promotion into {file}.")
+    change = f"the change to {Path(*file.parts[-2:])}"
+    wishes = Wishes(is_next=True, on_progress=on_progress, note=f"Without {change}.")
     runs = [await run_suite(suite, wishes)]
     if not (obstacles := list(_obstacles(runs[0], "without"))):
-        runs.append(await run_suite(suite, replace(wishes, changes={file: data}, note=f"After one into {file}.")))
+        runs.append(await run_suite(suite, replace(wishes, changes={file: data}, note=f"With {change}.")))
         obstacles = list(_obstacles(runs[1], "with"))
     folders = [each.folder for each in runs]
     if obstacles:

@@ -197,6 +197,9 @@ class _Contest:
         given = self._entries[first][case], self._entries[second][case]
         texts = [each if isinstance(each, str) else each.text for each in given]
         asked = self._question if isinstance(given[0], str) else _asked(given[0])
+        if texts[0] == texts[1]:
+            self.matches[item] = Match(case, first, second, 0.5, False, "The answers are the same.")
+            return
         try:
             one, other = [await self._verdict(asked, *order) for order in (texts, texts[::-1])]
         except NoVerdict as error:
