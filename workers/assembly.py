@@ -1,27 +1,21 @@
-"""Putting a Temporal worker together, and keeping it running."""
+"""The worker that runs a Host's jobs."""
 
-import asyncio
-import contextlib
-import logging
-from collections.abc import Awaitable, Callable, Mapping
-from datetime import timedelta
+from collections.abc import Mapping
 
 from temporalio.client import Client
 from temporalio.worker import Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from umwelten.activities.dialogue import DialogueActivities
 from umwelten.activities.digest import DigestActivities
 from umwelten.activities.evaluation import EvaluationActivities
 from umwelten.activities.failures import FailureFilter
 from umwelten.activities.firing import FiringActivities
-from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
 from umwelten.activities.push import PushActivities
 from umwelten.activities.reply import ReplyActivities
 from umwelten.activities.steward import StewardActivities
 from umwelten.activities.turn import TurnActivities
 from umwelten.core.host import Host
-from umwelten.infra.errors import one_line
+from umwelten.workers.running import new_worker
 from umwelten.workflows.dialogue import Dialogue
 from umwelten.workflows.digest import Digest
 from umwelten.workflows.evaluation import Evaluation
@@ -31,99 +25,27 @@ from umwelten.workflows.reply import Reply
 from umwelten.workflows.stewarding import Announcing, Lifecycle
 from umwelten.workflows.turn import Turn
 
-log = logging.getLogger(__name__)
-
-# A slot is held for as long as a model streams, so the default of 100 would queue a busy Habitat's turns.
-ACTIVITY_SLOTS = 1000
-# Few, so that in a burst the rest wait at the server, where their timeout has not begun.
-WORKFLOW_TASK_SLOTS = 32
-SHUTDOWN_SECONDS = 3
-ABANDONED_SECONDS = 600
-
 WORKFLOWS = [Turn, Dialogue, Firing, Push, Reply, Lifecycle, Announcing, Digest, Evaluation]
-
-
-def workflow_runner(*, reloading: bool = False) -> SandboxedWorkflowRunner:
-    """`reloading` imports the workflows anew for each run, so that the sandbox sees all that they call.
-
-    They keep nothing between runs, so a worker is spared that cost, and the tests that replay histories pay it.
-    """
-    shared = ("umwelten.activities", "umwelten.core", "umwelten.infra") if reloading else ("umwelten",)
-    return SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules(*shared))
 
 
 def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
     turn, dialogue, digest = TurnActivities(hosts), DialogueActivities(hosts), DigestActivities(hosts)
     evaluation = EvaluationActivities(hosts)
-    return Worker(
-        client,
-        task_queue=queue,
-        workflows=WORKFLOWS,
-        activities=[
-            turn.admit,
-            turn.call_model,
-            turn.call_tool,
-            turn.try_tool,
-            turn.stop,
-            turn.deliver,
-            dialogue.advance,
-            digest.next_sessions,
-            digest.digest_session,
-            evaluation.next_cases,
-            evaluation.evaluate,
-            FiringActivities(hosts).fire,
-            PushActivities(hosts).push,
-            ReplyActivities(hosts).reply,
-            StewardActivities(hosts).take_step,
-        ],
-        workflow_runner=workflow_runner(),
-        interceptors=[FailureFilter()],
-        build_id="umwelten",  # the default is a hash of every loaded module, which is slow to take
-        max_concurrent_workflow_tasks=WORKFLOW_TASK_SLOTS,
-        max_concurrent_activities=ACTIVITY_SLOTS,
-        max_concurrent_local_activities=ACTIVITY_SLOTS,
-        max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
-        sticky_queue_schedule_to_start_timeout=SILENCE,
-        # Steps have had their grace period by the time that a worker is shut down; this is for reporting them.
-        graceful_shutdown_timeout=timedelta(seconds=1),
-    )
-
-
-class RunningWorker:
-    """A worker on one queue. One that the SDK gives up on, as when a namespace vanishes, is replaced."""
-
-    def __init__(
-        self, client: Client, queue: str, hosts: Mapping[str, Host], reconnect: Callable[[], Awaitable[Client]]
-    ) -> None:
-        self._queue = queue
-        self._hosts = hosts
-        self._reconnect = reconnect
-        self._worker: Worker | None = assemble(client, queue, hosts)
-        self._stopping = False
-        self._running = asyncio.create_task(self._run())
-
-    def use(self, client: Client) -> None:
-        if self._worker:
-            self._worker.client = client
-
-    async def stop(self) -> None:
-        """Report what has finished, without waiting long for a server that may be down."""
-        self._stopping = True
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(SHUTDOWN_SECONDS):
-                if self._worker:
-                    await self._worker.shutdown()
-        if not self._running.done():  # nothing else refers to it now, and collecting it at exit prints tracebacks
-            asyncio.get_running_loop().call_later(ABANDONED_SECONDS, self._running.cancel)
-
-    async def _run(self) -> None:
-        while not self._stopping:
-            try:
-                # A worker that failed as it started stays registered with its client, in the next one's way.
-                self._worker = self._worker or assemble(await self._reconnect(), self._queue, self._hosts)
-                await self._worker.run()
-                return
-            except Exception as error:
-                log.debug("The worker on %s stopped: %s", self._queue, one_line(error))
-            self._worker = None
-            await asyncio.sleep(1)
+    activities = [
+        turn.admit,
+        turn.call_model,
+        turn.call_tool,
+        turn.try_tool,
+        turn.stop,
+        turn.deliver,
+        dialogue.advance,
+        digest.next_sessions,
+        digest.digest_session,
+        evaluation.next_cases,
+        evaluation.evaluate,
+        FiringActivities(hosts).fire,
+        PushActivities(hosts).push,
+        ReplyActivities(hosts).reply,
+        StewardActivities(hosts).take_step,
+    ]
+    return new_worker(client, queue, WORKFLOWS, activities, FailureFilter())

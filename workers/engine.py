@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import secrets
@@ -23,9 +24,10 @@ from umwelten.infra.errors import ConfigError, ServiceError, UmweltenError, one_
 from umwelten.infra.settings import settings
 from umwelten.infra.temporal_client import RPC_TIMEOUT
 from umwelten.infra.threads import BackgroundLoop, in_thread
-from umwelten.workers.assembly import RunningWorker
+from umwelten.workers.assembly import assemble
 from umwelten.workers.kinds import PRIVATE
 from umwelten.workers.reconciler import LEFTOVER_SECONDS, Reconciler
+from umwelten.workers.running import RunningWorker
 from umwelten.workers.schedules import keep_schedules
 from umwelten.workers.starting import start_workflow
 
@@ -172,7 +174,8 @@ class TemporalEngine:
         client = self._client or await self._connect()
         for queue in {self.queue_for(host), *(self._queue_of(host, job) for job in jobs)}:
             if host.runs_steps and queue not in self._workers:
-                self._workers[queue] = RunningWorker(client, queue, self._hosts, lambda: self._connect(afresh=True))
+                making = functools.partial(assemble, queue=queue, hosts=self._hosts)
+                self._workers[queue] = RunningWorker(client, making, lambda: self._connect(afresh=True))
         return client
 
     async def _connect(self, *, afresh: bool = False) -> Client:

@@ -1,4 +1,4 @@
-"""A request's body: read whole within its limit, and known to be JSON that every later part can take."""
+"""A request's bearer, and its body: read whole within its limit, and known to be JSON that any later part can take."""
 
 import asyncio
 import codecs
@@ -13,6 +13,11 @@ from umwelten.api.common.refusals import Refusal
 from umwelten.core.messages import well_formed
 
 SILENCE_SECONDS = 60
+
+
+def bearer_of(headers: Headers) -> str | None:
+    scheme, _, token = headers.get("authorization", "").strip().partition(" ")
+    return token.strip() or None if scheme.lower() == "bearer" else None
 
 
 async def read_body(receive: Receive, headers: Headers, limit: int) -> bytes:

@@ -121,11 +121,6 @@ class Gate:
         return body
 
 
-def bearer_of(headers: Headers) -> str | None:
-    scheme, _, token = headers.get("authorization", "").strip().partition(" ")
-    return token.strip() or None if scheme.lower() == "bearer" else None
-
-
 def _preflight(headers: Headers) -> Response:
     allowed = {"methods": "GET, POST, PUT, DELETE", "headers": headers.get("access-control-request-headers", "")}
     named = {f"access-control-allow-{name}": value for name, value in allowed.items()}

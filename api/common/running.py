@@ -6,6 +6,7 @@ import ipaddress
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -48,11 +49,15 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-async def run_app(app: ASGIApp, listener: socket.socket, until: Callable[[], Awaitable[None]]) -> None:
-    """Serve for as long as `until` runs, which is called once requests are accepted."""
-    options = {"log_config": None, "access_log": False, "server_header": False, "proxy_headers": False}
+async def run_app(
+    app: ASGIApp, listener: socket.socket, until: Callable[[], Awaitable[None]], *, ping_seconds: float | None = None
+) -> None:
+    """Serve for as long as `until` runs, which is called once requests are accepted. Pings are for WebSockets."""
+    options: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False, "proxy_headers": False}
+    options |= {"ws": "websockets-sansio" if ping_seconds else "none", "ws_per_message_deflate": False}
+    options |= {"ws_ping_interval": ping_seconds, "ws_ping_timeout": ping_seconds}
     timeouts = {"timeout_keep_alive": KEEP_ALIVE_SECONDS, "timeout_graceful_shutdown": 3}
-    server = _Server(uvicorn.Config(app, http="httptools", ws="none", lifespan="on", **options, **timeouts))  # type: ignore[arg-type]
+    server = _Server(uvicorn.Config(app, http="httptools", lifespan="on", **options, **timeouts))  # type: ignore[arg-type]
     serving = asyncio.create_task(server.serve([listener]))
     sys.setswitchinterval(SWITCH_SECONDS)
     trimming = asyncio.create_task(trim_when_idle())

@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from umwelten.api.common.gate import bearer_of
+from umwelten.api.common.bodies import bearer_of
 from umwelten.api.common.identity import KEY_HOLDER, User, user_from
 from umwelten.api.common.refusals import Refusal
 from umwelten.api.gaia.office import Office

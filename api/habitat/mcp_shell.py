@@ -9,8 +9,9 @@ import httpx2
 from mcp import types
 from starlette.types import Receive, Scope, Send
 
+from umwelten.api.common.shell_files import page_text
 from umwelten.api.habitat.mcp_call import Call
-from umwelten.api.habitat.shell import manifest_for, page_text
+from umwelten.api.habitat.shell import manifest_for
 from umwelten.api.habitat.shell_entries import entries_for, shell_settings
 from umwelten.core.artifact import LINK
 from umwelten.habitat.a2a_view import Json

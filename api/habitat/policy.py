@@ -7,7 +7,7 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response
 
-from umwelten.api.common.gate import bearer_of
+from umwelten.api.common.bodies import bearer_of
 from umwelten.api.common.identity import User
 from umwelten.api.common.pages import page
 from umwelten.api.common.refusals import Refusal

@@ -2,31 +2,23 @@
 
 import hmac
 import time
-from html import escape
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from starlette.responses import HTMLResponse, RedirectResponse
-from starlette.staticfiles import StaticFiles
+from starlette.responses import RedirectResponse
 
-from umwelten.api.common.gate import bearer_of
+from umwelten.api.common.bodies import bearer_of
 from umwelten.api.common.identity import User
 from umwelten.api.common.refusals import not_found
+from umwelten.api.common.shell_files import FRESH, shell_file, shell_page
 from umwelten.api.habitat.door import Door, TheDoor
 from umwelten.api.habitat.shell_entries import entries_for, shell_settings
 from umwelten.habitat import authored
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.masking import masked
 from umwelten.infra.threads import in_thread
-from umwelten.shell import PAGE
 
 router = APIRouter(include_in_schema=False)
-
-_FILES = StaticFiles(directory=PAGE)
-_FRESH = {"cache-control": "no-cache"}
-# Only this server's own modules run. An authored Component may still fetch from, and show, what it likes.
-_POLICY = "script-src 'self'; object-src 'none'; base-uri 'self'; form-action 'self'"
-_SANDBOX = "sandbox allow-scripts allow-forms allow-popups allow-downloads"
 
 
 @router.get("/shell")
@@ -36,12 +28,12 @@ async def without_slash() -> Response:
 
 @router.get("/shell/")
 def whole_page() -> Response:
-    return _page("./", None, "'none'")
+    return shell_page("./", None, "'none'")
 
 
 @router.get("/shell/solo/{name}/")
 def solo_page(name: str, request: Request) -> Response:
-    return _page("../../", name, " ".join(request.app.state.places.framers()))
+    return shell_page("../../", name, " ".join(request.app.state.places.framers()))
 
 
 @router.get("/shell/manifest.json")
@@ -51,7 +43,7 @@ async def manifest(request: Request, response: Response, door: TheDoor) -> dict[
     if user and user.is_operator and time.time() - state.watch_noted_at > authored.WATCHED_SECONDS / 3:
         state.watch_noted_at = time.time()
         await door.database.write(authored.note_watching)
-    response.headers.update(_FRESH | {"vary": "authorization"})
+    response.headers.update(FRESH | {"vary": "authorization"})
     return await in_thread(lambda: manifest_for(door, user))
 
 
@@ -82,25 +74,13 @@ async def custom(name: str, request: Request, door: TheDoor, version: str | None
         found = await door.database.read(authored.last_good, name)
     if found is None or not (version is None or _is(found, version)):
         raise not_found("Component", name)
-    return Response(found.code, media_type="text/javascript", headers=_FRESH)
+    return Response(found.code, media_type="text/javascript", headers=FRESH)
 
 
 @router.get("/shell/{path:path}")
 async def file(path: str, request: Request) -> Response:
-    response = await _FILES.get_response(path, request.scope)
-    response.headers.update(_FRESH | {"content-security-policy": _SANDBOX} if path.endswith(".html") else _FRESH)
-    return response
+    return await shell_file(path, request)
 
 
 def _is(component: authored.Authored, version: str) -> bool:
     return hmac.compare_digest(component.version.encode(), version.encode(errors="replace"))
-
-
-def _page(base: str, solo: str | None, framers: str) -> Response:
-    headers = {"content-security-policy": f"{_POLICY}; frame-ancestors {framers}", "referrer-policy": "no-referrer"}
-    return HTMLResponse(page_text(base, "solo" if solo else "whole", solo or ""), headers=headers | _FRESH)
-
-
-def page_text(base: str, mode: str, target: str) -> str:
-    text = (PAGE / "index.html").read_text().replace("{base}", escape(base)).replace("{mode}", mode)
-    return text.replace("{target}", escape(target))

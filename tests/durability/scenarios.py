@@ -11,10 +11,13 @@ from pathlib import Path
 from tests.bots.discord_service import Discord
 from tests.bots.running import Bot, furnish
 from tests.evaluation.models import model
+from tests.exchange.running import Mycel
+from tests.exchange.upstream import Upstream
 from tests.support.habitats import calls, configure
+from tests.support.machine import Machine
 from tests.support.served import talkative
 from tests.support.stand_in import Response, stand_in
-from tests.support.temporal import is_idle
+from tests.support.temporal import closed, is_idle, raw
 from tests.support.waiting import eventually
 from umwelten import (
     Delegate,
@@ -30,6 +33,7 @@ from umwelten import (
 )
 from umwelten.core.spec import Webhook
 from umwelten.core.store import replies
+from umwelten.exchange.prices import Prices
 from umwelten.habitat.webhooks import register_webhook
 from umwelten.infra.temporal_client import connect
 from umwelten.testing import Call, Reply, ScriptedModel
@@ -181,8 +185,21 @@ async def evaluated():
     return (await suite.run(output=tempfile.mkdtemp(dir=Path.home())))._info.batch_id
 
 
+async def dispatched():
+    with Machine(Path(tempfile.mkdtemp(dir=Path.home()))) as machine, Upstream() as upstream:
+        machine.env["TEMPORAL_ADDRESS"] = (await connect()).service_client.config.target_host
+        mycel = Mycel(machine).serve()
+        mycel.supplier("model", upstream.url("500"), Prices(), prefix="failing")
+        mycel.supplier("model", upstream.url())
+        response = mycel.buyer().ask("model", "Quokka", stream=True)
+        handle = await closed(f"dispatch-{response.headers['x-request-id']}")
+    history = raw(await handle.fetch_history())
+    assert not any(word in history for word in (b"Quokka", b" word", b'ada"'))
+    return handle.id
+
+
 SCENARIOS = [tools, retried, failed, queued, canceled, continued, parked, compacted, dialogue, delegated]
-SCENARIOS += [fired, pushed, replied, digested, evaluated]
+SCENARIOS += [fired, pushed, replied, digested, evaluated, dispatched]
 
 
 async def play(scenario):

@@ -11,7 +11,9 @@ from tests.durability.scenarios import SCENARIOS, play
 from tests.support.machine import ROOT
 from tests.support.temporal import histories
 from umwelten.infra.temporal_client import DATA_CONVERTER
-from umwelten.workers.assembly import WORKFLOWS, workflow_runner
+from umwelten.workers.assembly import WORKFLOWS
+from umwelten.workers.running import workflow_runner
+from umwelten.workflows.dispatch import Dispatch
 
 FOLDER = ROOT / "tests" / "histories"
 RECORDED = sorted(FOLDER.glob("*/*.json"))
@@ -19,7 +21,7 @@ RECORDED = sorted(FOLDER.glob("*/*.json"))
 
 async def replay(history, runtime=None):
     return await Replayer(
-        workflows=WORKFLOWS,
+        workflows=[*WORKFLOWS, Dispatch],
         workflow_runner=workflow_runner(reloading=True),
         data_converter=DATA_CONVERTER,
         runtime=runtime,

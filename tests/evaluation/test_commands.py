@@ -187,6 +187,10 @@ def test_suites_are_run_listed_compared_ranked_and_combined(machine):
     below = machine.run(*run, "--threshold", "0.9", "-o", "out/a.xml", "-o", "out/a.html", expect=1)
     assert "vllm:weak scored 0.0%, below the threshold of 90.0%" in below.out
     assert sorted(each.name for each in (machine.home / "out").iterdir()) == ["a.html", "a.xml"]
+    assert (
+        "choose another --id"
+        in machine.run("eval", "run", "--id", "sums", "--prompt", "Hi", "-m", "vllm:a", expect=1).err
+    )
     ranked = json.loads(machine.run("eval", "rank", "sums", "--json").out)
     assert [(each["model"], each["wins"]) for each in ranked["ratings"]] == [("vllm:strong", 8), ("vllm:weak", 0)]
     machine.run(*run, "--system", "Be hasty.")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import threading
 
 from tests.evaluation.models import model, outcomes
 from tests.support.habitats import calls, configure, obedient, put
@@ -113,6 +114,25 @@ async def test_a_changed_habitat_is_run_again_and_only_requests_that_differ_are_
         put(home, files)
         run = await suite.run()
         assert [run.number, len(asker.requests), run.results[0].outcome] == expected, files
+
+
+async def test_copies_that_run_at_once_have_tasks_of_their_own_and_their_paths_do_not_empty_the_cache(here):
+    home, together = put(here / "home", {"shop/README.md": "Teapots."}), threading.Barrier(3)
+    configure(home, agents=[{"id": "shop", "projectPath": "shop"}])
+    put(
+        home,
+        {"tools/who/handler.py": "import umwelten\ndef handler(it: umwelten.ToolContext): return it.task_id"},
+    )
+    asker = model(lambda request: obedient(request) if request.results or together.wait(30) + 1 else "")
+    suite = EvalSuite("home", [calls(["who", {}])], models=[asker], habitat=home, repeats=3)
+
+    assert len({each.text for each in (await suite.run()).results}) == 3
+
+    suite.models, suite.repeats = [lister := model(obedient)], 1
+    suite.cases = [calls(["agents_list", {}], ["ripgrep", {"pattern": "Teapots"}])]
+    for text in ("one", "two"):
+        put(home, {"unread.txt": text})
+        assert "/scratch/" in (await suite.run()).results[0].text and len(lister.requests) == 2
 
 
 async def test_a_turn_that_fails_or_hangs_is_errored_and_one_that_meets_the_budget_is_left_for_later(here):

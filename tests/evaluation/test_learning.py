@@ -66,6 +66,36 @@ async def test_a_gate_that_cannot_be_run_refuses_and_one_that_never_meets_the_ch
     assert Knowledge(here).promotion(HARMFUL, "skill", gate=False).gate is None
 
 
+async def test_a_gate_refuses_what_it_could_not_score_before_and_says_when_no_case_loaded_the_skill(here):
+    checks = "def right(text, answer):\n    return 1 / ('30' not in text) and answer.expected in text"
+    put(
+        here,
+        {
+            "evals/shop.yaml": SUITE,
+            "evals/shaky.yaml": SUITE.replace("includes", "python: a.py:right"),
+            "evals/a.py": checks,
+        },
+    )
+    knowledge = (await Habitat.create(here, model=model(clerk))).knowledge()
+
+    blind = await knowledge.promotion(HARMFUL, "skill", gate=here / "evals/shaky.yaml").check()
+    unread = await knowledge.promotion(HARMFUL, "skill", title="Returns", gate=here / "evals/shop.yaml").check()
+
+    assert not blind.passed and "does on refund, for lack of a score" in blind.findings[0]
+    assert unread.passed and "No case loaded the skill" in unread.findings[-1]
+
+
+@pytest.mark.parametrize(("before", "after"), [("- one", "- one\n- mine\n"), (None, "- mine\n")])
+def test_undoing_leaves_a_line_that_was_appended_on_its_own(tmp_path, before, after):
+    facts, knowledge = put(tmp_path, {"FACTS.md": before} if before else {}) / "FACTS.md", Knowledge(tmp_path)
+    knowledge.promotion("Prices are in cents.", "project-fact").apply()
+    facts.write_text(facts.read_text() + "- mine\n")
+
+    knowledge.undo_promotion()
+
+    assert facts.read_text() == after
+
+
 def test_undoing_keeps_what_people_wrote_since_and_goes_from_the_latest_back(tmp_path):
     (rules := tmp_path / "AGENTS.md").write_bytes(mine := b"# Rules\r\n\r\n- Mine.\r\n")
     knowledge = Knowledge(tmp_path)

@@ -61,6 +61,9 @@ async def test_whatever_shapes_an_answer_is_in_its_key_and_a_changed_scorer_asks
     assert (rescored.number, len(echo.requests), outcomes(rescored)) == (7, 6, {"c": "failed"})
     assert outcomes(EvalRun.load("echo", 6)) == {"c": "passed"}
     assert outcomes(await suite.run(run=6)) == {"c": "failed"} and len(echo.requests) == 6
+    suite.repeats = 1
+    with pytest.raises(InputError, match="Run 6 has results that this would not give again"):
+        await suite.run(run=6)
 
 
 async def test_a_new_run_has_new_answers_and_later_runs_score_those(here):

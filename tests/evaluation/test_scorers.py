@@ -188,3 +188,4 @@ async def test_without_docker_code_is_unscored_and_the_answer_is_kept(here, monk
     [result] = await scored([("x = 1", ev.code("assert x"))])
 
     assert (result.outcome, result.text) == ("unscored", "x = 1") and "No Docker engine answers" in result.details
+    assert "could be scored" in ev.EvalRun.load("scorers").problems[0]

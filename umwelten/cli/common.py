@@ -77,6 +77,11 @@ def debug() -> None:
     ours.setLevel(logging.DEBUG)
 
 
+def listed(*given: str) -> list[str]:
+    """The names in one or more lists with commas."""
+    return [name.strip() for each in given for name in each.split(",") if name.strip()]
+
+
 def budget_from(dollars: float | None, tokens: int | None, steps: int | None) -> Budget | None:
     return None if dollars is tokens is steps is None else Budget(dollars=dollars, tokens=tokens, steps=steps)
 

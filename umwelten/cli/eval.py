@@ -64,16 +64,18 @@ def run(
     Exits with 1 if a model errored, the run is unfinished, or a score is below the threshold.
     """
     from umwelten.core.submission import merged
-    from umwelten.evaluation import EvalSuite
-    from umwelten.evaluation.running.suite_run import Wishes, run_suite
+    from umwelten.evaluation import EvalSuite, folders
+    from umwelten.evaluation.running.suite_run import Wishes, output_of, run_suite
 
     shared.check_outputs(format, files)
-    listed = [each.strip() for given in models or () for each in given.split(",") if each.strip()]
+    listed = common.listed(*models or ())
     if (file is None) == (prompt is None):
         raise InputError("Give either the file of a suite, or --prompt with --id and --models")
     if file is None and not (name and (listed or work_dir)):
         raise InputError(f"--prompt needs {'--models' if name else '--id, which names its results'}")
     suite = EvalSuite.load(file) if file else _ad_hoc(str(name), str(prompt), concurrent)
+    if not file:
+        _refuse_a_suites_name(suite.name, output_of(suite, results or (work_dir and work_dir / folders.OUTPUT)))
     given = {"name": name, "concurrency": max_concurrency, "repeats": repeats, "threshold": threshold}
     for option, value in (given | {"judge_model": judge_model, "habitat": work_dir}).items():
         if value is not None:
@@ -131,6 +133,14 @@ def _ad_hoc(name: str, prompt: str, concurrent: bool) -> "EvalSuite":
     from umwelten.evaluation import Case, EvalSuite
 
     return EvalSuite(name, [Case(prompt, id="prompt")], concurrency=AD_HOC_AT_ONCE if concurrent else 1)
+
+
+def _refuse_a_suites_name(name: str, output: Path) -> None:
+    from umwelten.evaluation import folders
+
+    runs = folders.runs_in(folders.suite_folder(output, name))
+    if runs and ((info := folders.read_info(runs[max(runs)])) is None or info.is_scored):
+        raise InputError(f"{name} is the name of a suite that has runs in {output}; choose another --id")
 
 
 def _put_out_answers(done: "EvalRun", *, keeps: bool, prints: bool, as_json: bool) -> None:

@@ -105,7 +105,7 @@ def compare(
     elif not models and (earlier := [number for number in runs if number < run.number]):
         found = evaluation.compare(evaluation.EvalRun(runs[earlier[-1]]), run)
     else:
-        found = evaluation.compare_models(run, *(each.strip() for each in (models or "").split(",") if each.strip()))
+        found = evaluation.compare_models(run, *common.listed(models or ""))
     shared.put_out(found.report(), format, files, as_json)
     if tolerance is not None and any(it.has_fallen(tolerance) or not it.cases for it in found.differences):
         common.report("A score has fallen by more than the tolerance, or there was none to compare.")

@@ -21,6 +21,8 @@ COMMANDS = {
     "reflect": ("reflect", "Ask a question of some sessions, and get an answer that cites them."),
     "promote": ("promote", "Put a lesson into AGENTS.md, a skill or another of the project's files."),
     "eval": ("eval", "Run evaluation suites, and compare models and runs."),
+    "mycel": ("mycel", "Run an exchange for model capacity, and keep its books."),
+    "supplier": ("supplier", "Offer this machine's models to such an exchange."),
     "mcp": ("mcp", "Try an MCP server: list and call its tools, or chat with them."),
     "models": ("models", "List models, with their windows and prices."),
     "usage": ("usage", "Show spend by day, model, session and user."),

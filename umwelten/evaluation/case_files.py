@@ -37,7 +37,7 @@ def rows_in(file: Path, needed: Collection[str]) -> Iterator[Field]:
     text, ending = read_text(file), file.suffix.lower()
     if ending in (".csv", ".tsv"):
         yield from _table(file, text, needed)
-    elif ending in (".jsonl", ".ndjson"):
+    elif ending in (".jsonl", ".ndjson") and not text.lstrip().startswith("["):
         yield from _lines(file, text)
     elif not isinstance((root := read_yaml(file, text)).value, list):
         raise root.problem("this file must hold a list of cases")

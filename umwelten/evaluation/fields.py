@@ -129,7 +129,8 @@ def field_of(file: Path, line: int, name: str, given: Any) -> Field:
 def compose(file: Path, text: str) -> yaml.Node | None:
     """As it is or, failing that, with spaces for the tabs and no-break spaces that it is indented with."""
     problem = ""
-    for reading in (text, _INDENT.sub(lambda indent: indent[0].replace("\t", "  ").replace("\u00a0", " "), text)):
+    mended = _INDENT.sub(lambda indent: indent[0].replace("\t", "  ").replace("\u00a0", " "), text)
+    for reading in (text, re.sub(r"(?m)^([ -]*\w+:)\u00a0", r"\1 ", mended)):
         try:
             steps = (_DEEPER.get(type(event), 0) for event in yaml.parse(reading, _LOADER))
             if any(depth > MOST_DEPTH for depth in itertools.accumulate(steps)):  # the composer would crash

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from umwelten.core.context import parse_arguments
+from umwelten.core.skills.loading import SKILL_TOOL
 from umwelten.evaluation.comparison import compare
 from umwelten.evaluation.reports.figures import sentence_on
+from umwelten.evaluation.results import CaseResult
 from umwelten.evaluation.running.suite_run import Wishes, run_suite
 from umwelten.evaluation.runs import EvalRun
 from umwelten.evaluation.standings import case_scores
@@ -29,7 +32,7 @@ async def check_promotion(gate: Gate, file: Path, data: bytes, on_progress: Prog
     folders = [each.folder for each in runs]
     if obstacles:
         return GateVerdict(False, obstacles, folders)
-    return GateVerdict(*await in_thread(lambda: _judged(*runs)), folders)
+    return GateVerdict(*await in_thread(lambda: _judged(file, *runs)), folders)
 
 
 def _suite_of(gate: Gate) -> EvalSuite:
@@ -50,15 +53,28 @@ def _obstacles(run: EvalRun, side: str) -> Iterator[str]:
         yield f"The suite could not be run {side} the change. {problem.rstrip('.')}."
 
 
-def _judged(before: EvalRun, after: EvalRun) -> tuple[bool, list[str]]:
+def _judged(file: Path, before: EvalRun, after: EvalRun) -> tuple[bool, list[str]]:
     comparison, findings = compare(before, after), []
     for model, results in before._by_model.items():
-        if lost := sorted(case_scores(results).keys() - case_scores(after._by_model[model]).keys()):
-            findings.append(f"With the change, {model} has no score for {', '.join(lost[:SHOWN_CASES])}.")
+        old, new = case_scores(results), case_scores(after._by_model[model])
+        cases = dict.fromkeys(each.case_id for each in results)
+        if unknown := [it for it in cases if it not in new or (it not in old and new[it][0] < 1)]:
+            findings.append(
+                f"It cannot be told how {model} does on {', '.join(unknown[:SHOWN_CASES])}, for lack of a score."
+            )
     has_passed = not (findings or comparison.regressions)
     for each in sorted(comparison.differences, key=lambda it: it not in comparison.regressions):
         findings.append(sentence_on(each))
         findings += [f"Worse: {it.case_id}{f' ({it.details})' * bool(it.details)}." for it in each.worse[:SHOWN_CASES]]
-    if all(old.messages == new.messages for old, new in zip(before.results, after.results, strict=True)):
+    if file.name == "SKILL.md" and not any(_loads(each, file.parent.name) for each in after.results):
+        findings.append("No case loaded the skill, so the suite says nothing about its instructions.")
+    elif all(old.messages == new.messages for old, new in zip(before.results, after.results, strict=True)):
         findings.append("No case came upon the change, so the suite says nothing about it.")
     return has_passed, findings
+
+
+def _loads(result: CaseResult, skill: str) -> bool:
+    calls = (call for message in result.messages for call in message.get("toolCalls", ()))
+    return any(
+        it["name"] == SKILL_TOOL and (parse_arguments(it["arguments"]) or {}).get("skill") == skill for it in calls
+    )

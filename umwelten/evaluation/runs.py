@@ -68,6 +68,8 @@ class EvalRun:
         for model, results in self._by_model.items():
             if errors := [each for each in results if each.outcome == "errored"]:
                 found.append(f"{model} errored on {len(errors):,} of {len(results):,}: {errors[0].details}")
+            elif info.is_scored and results and all(each.score is None for each in results):
+                found.append(f"No answer of {model} could be scored: {results[0].details}")
         for each in self.leaderboard if info.threshold is not None and info.state == "finished" else ():
             if each.at_least < (threshold := info.threshold or 0) - 1e-9:
                 is_below = each.score and each.score.value < threshold - 1e-9

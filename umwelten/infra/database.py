@@ -57,14 +57,14 @@ class Database:
         return cls(engine, str(path))
 
     @classmethod
-    def postgresql(cls, url: str, schema: str) -> Self:
+    def postgresql(cls, url: str, schema: str, variable: str = "UMWELTEN_DATABASE_URL") -> Self:
         """One schema of the database at `url`."""
         try:
             parsed = make_url(url)
         except (exc.ArgumentError, ValueError):
             parsed = None
         if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
-            raise ConfigError("UMWELTEN_DATABASE_URL must look like postgresql://user:password@host/database")
+            raise ConfigError(f"{variable} must look like postgresql://user:password@host/database")
         try:
             engine = create_engine(
                 parsed.set(drivername="postgresql+psycopg"),

@@ -26,8 +26,12 @@ def find_weights(folders: Iterable[Path]) -> dict[str, Path]:
     for file in (file for folder in folders for file in sorted(folder.rglob("*.gguf"))):
         part = _PART.search(file.stem)
         if file.is_file() and "mmproj" not in file.name.lower() and (part is None or int(part[1]) == 1):
-            found.setdefault(re.sub(r"[^a-z0-9._]+", "-", _PART.sub("", file.stem).lower()), file.absolute())
+            found.setdefault(name_of(file), file.absolute())
     return found
+
+
+def name_of(weights: Path) -> str:
+    return re.sub(r"[^a-z0-9._]+", "-", _PART.sub("", weights.stem).lower())
 
 
 def configuration(weights: dict[str, Path], server: str, context_tokens: int | None) -> str:

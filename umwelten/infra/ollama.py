@@ -47,17 +47,21 @@ def _models_folder() -> Path:
     return settings().cache / "models"
 
 
-def _launch(folder: Path, ports: Sequence[int]) -> Launch:
-    environment = {
+def environment(folder: Path, port: int) -> dict[str, str]:
+    """For a server on loopback that has the models in our cache."""
+    return {
         "HOME": str(folder),  # it would otherwise leave a key in the user's own ~/.ollama
-        "OLLAMA_HOST": f"127.0.0.1:{ports[0]}",
+        "OLLAMA_HOST": f"127.0.0.1:{port}",
         "OLLAMA_MODELS": str(_models_folder()),
         "OLLAMA_CONTEXT_LENGTH": str(CONTEXT_TOKENS),
         "OLLAMA_KEEP_ALIVE": "10m",
         "OLLAMA_NO_CLOUD": "1",
         "OLLAMA_NOPRUNE": "1",  # the folder is shared, and another home may be downloading into it
     }
-    return Launch([str(OLLAMA.fetch()), "serve"], environment)
+
+
+def _launch(folder: Path, ports: Sequence[int]) -> Launch:
+    return Launch([str(OLLAMA.fetch()), "serve"], environment(folder, ports[0]))
 
 
 EMBEDDED_OLLAMA = Service("ollama", 1, _launch)
@@ -66,6 +70,13 @@ EMBEDDED_OLLAMA = Service("ollama", 1, _launch)
 def ollama_url() -> str:
     """The embedded server's address, once it is up."""
     return f"http://127.0.0.1:{EMBEDDED_OLLAMA.ensure()[0]}"
+
+
+def installed() -> list[str]:
+    """Those under plain names, read from the cache without starting a server."""
+    tags = sorted((_models_folder() / "manifests").glob("*/library/*/*"))
+    own = (each for each in tags if each.parts[-4].endswith(".ollama.ai"))
+    return [f"{each.parent.name}:{each.name}".removesuffix(":latest") for each in own]
 
 
 def is_installed(model: str) -> bool:

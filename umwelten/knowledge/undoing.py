@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import hashlib
+import logging
 import os
 import secrets
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import read_config_text, saving, write_atomically
 from umwelten.infra.times import iso
 from umwelten.knowledge.documents import Page
+
+log = logging.getLogger(__name__)
 
 
 class Promoted(BaseModel):
@@ -96,6 +99,8 @@ def undo(project: Path, given: str | None) -> Promoted:
     file = (project / record.path).resolve()
     if not file.is_relative_to(project):
         raise ConfigError(f"{record.path} is outside the project")
+    if not file.exists():
+        log.warning("%s is gone. If it was moved, it still has the promoted text.", file)
     with changing(file):
         if (restored := _without(record, Page.at(file))) is not None:
             write_atomically(file, restored)
@@ -114,9 +119,12 @@ def _without(record: Promoted, page: Page) -> bytes | None:
         return None
     if hashlib.sha256(now).hexdigest() == record.result:
         return None if record.removed is None else now[:start] + record.removed + now[start + len(added) :]
-    if record.removed is None or now.count(added) != 1:
-        raise ConfigError(f"What the promotion put into {page.path} has been edited since; take it out by hand")
-    return now.replace(added, record.removed)
+    # Without its header, what a person has added to a skill would not load.
+    if now.count(added) != 1 or (record.removed is None and record.target == "skill"):
+        raise ConfigError(f"{page.path} has been edited since in a way that cannot be kept; take the text out by hand")
+    head, _, tail = now.partition(added)
+    kept, line_end = record.removed or b"", added[len(added.rstrip(b"\r\n")) :]
+    return head + kept + line_end * bool(tail and kept and not kept.endswith(b"\n")) + tail
 
 
 def _alike(one: bytes, other: bytes) -> int:

@@ -30,18 +30,19 @@ class DirectRunner(Endpoint):
             body["chat_template_kwargs"] = {"enable_thinking": False}
         return body
 
+    def headers(self, request: ModelRequest) -> dict[str, str]:
+        has_key = self.key and not urlsplit(str(self.url)).username
+        return {"content-type": "application/json"} | ({"authorization": f"Bearer {self.key}"} if has_key else {})
+
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Chunk, None]:
         parts = urlsplit(str(self.url))
         url = parts._replace(path=f"{parts.path}/chat/completions").geturl()
-        headers = {"content-type": "application/json"}
-        if self.key and not parts.username:
-            headers["authorization"] = f"Bearer {self.key}"
         silence = settings().model_timeout_seconds
         try:
-            async with _session().post(
+            async with session().post(
                 url,
                 data=pydantic_core.to_json(self.body(request)),
-                headers=headers,
+                headers=self.headers(request),
                 timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence),
                 allow_redirects=False,
                 **route_to(url),
@@ -96,7 +97,7 @@ async def _event_data(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
         yield last  # some servers leave out the final blank line
 
 
-def _session() -> aiohttp.ClientSession:
+def session() -> aiohttp.ClientSession:
     """Keeps connections open between steps, for less time than servers commonly do."""
     loop = asyncio.get_running_loop()
     if loop not in _sessions:

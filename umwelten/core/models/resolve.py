@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+from umwelten.core.models import mycel
 from umwelten.core.models.direct import DirectRunner
 from umwelten.core.models.embedded import EmbeddedRunner
 from umwelten.core.models.providers import EMBEDDED, find_provider
@@ -43,4 +44,6 @@ def runner_for(model: Model, environ: Mapping[str, str], recorded_url: str | Non
     if key is None and not (provider.local or provider.finds_own_key):
         raise ConfigError(f"{details} needs a key: set {provider.key_variables[0]} in the environment or in .env")
     url = provider.configured_url(environ) or recorded_url or provider.default_url
+    if provider.name == mycel.NAME:
+        return mycel.MycelRunner(provider, details, url, key)
     return (DirectRunner if provider.default_url else LitellmRunner)(provider, details, url, key)

@@ -49,6 +49,8 @@ class ModelRequest:
     may_call_tools: bool = True
     output: OutputSpec | None = None
     """The reply is to be JSON that fits `output.json_schema`. The system prompt says so too."""
+    user_id: str | None = None
+    """Who is speaking."""
 
     def estimate_tokens(self) -> int:
         described = sum(tokens_in(tool.description + json.dumps(tool.parameters)) for tool in self.tools)

@@ -101,6 +101,7 @@ class ModelCall:
     async def ask(self, request: ModelRequest, prompt_tokens: int | None = None) -> Message:
         """The whole reply. Raises ProviderError, OverBudget or Canceled if there is none."""
         task, most_chars, room = self.claim.task, math.inf, Room()
+        request = replace(request, user_id=task.user_id)
         if "response_format" in task.course.dropped:
             request = replace(request, output=None)
         self._had_schema = request.output is not None

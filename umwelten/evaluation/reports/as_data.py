@@ -1,19 +1,16 @@
 """A report for programs: JSON, JUnit XML and CSV."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields
 from xml.etree import ElementTree
 
 from umwelten.evaluation.reports.report import EvalReport, Lines, Metrics, Section, Table
 from umwelten.evaluation.results import CaseResult, Json
+from umwelten.infra.spreadsheets import csv_line
 
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-# What a spreadsheet would take for a formula, also after blanks and in its full-width form.
-_FORMULA = re.compile(r"[\t\r]|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _SHOWN = [each.name for each in fields(CaseResult) if not each.name.startswith("_")]
 
 
@@ -53,13 +50,14 @@ def junit(report: EvalReport) -> Iterator[str]:
 def as_csv(report: EvalReport) -> Iterator[str]:
     """A run's results, or else the first table."""
     if report._run:
-        yield _line([*_SHOWN, "prompt", "text"])
-        yield from (_line(_result(each).values()) for each in report._run.results)
+        yield csv_line([*_SHOWN, "prompt", "text"])
+        yield from (csv_line(_result(each).values()) for each in report._run.results)
     else:
         table = next(each for each in report.sections if isinstance(each, Table))
-        yield _line(table.columns)
+        yield csv_line(table.columns)
         yield from (
-            _line(_figure(it) if index in table.figures else it for index, it in enumerate(row)) for row in table.rows
+            csv_line(_figure(it) if index in table.figures else it for index, it in enumerate(row))
+            for row in table.rows
         )
 
 
@@ -81,14 +79,6 @@ def _section(section: Section) -> Json:
 
 def _figure(cell: object) -> object:
     return float(str(cell)) if re.fullmatch(r"[+-]\d+\.\d+", str(cell)) else cell
-
-
-def _line(cells: Iterable[object]) -> str:
-    texts = (cell if isinstance(cell, int | float | None) else str(cell).replace("\0", "") for cell in cells)
-    inert = [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in texts]
-    # Every text is quoted, or a spreadsheet that splits at semicolons would find a formula after one.
-    csv.writer(line := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(inert)
-    return line.getvalue()
 
 
 def _element(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:

@@ -69,4 +69,5 @@ def differences_table(title: str, differences: list[Difference]) -> Table:
         for it in differences
     ]
     columns = ["Model", "Cases", "Points", "95% interval", "p", "Better", "Worse", "Verdict"]
-    return Table(title, columns, rows, range(1, 7), "Paired by case, over the cases that both have a score for.")
+    note = "Paired over the cases that both have a score for. Fewer than six that differ are always within chance."
+    return Table(title, columns, rows, range(1, 7), note)

@@ -48,6 +48,14 @@ def sweep() -> None:
                     discard(folder)
 
 
+def claim(folder: Path, key: str) -> None:
+    """What a killed run has left there stays only if it is of this very case."""
+    if not (folder / key).exists():
+        discard(folder)
+        folder.mkdir()
+        (folder / key).touch()
+
+
 def discard(folder: Path) -> None:
     for name, module in list(sys.modules.items()):  # the copy's tools
         if name.startswith("umwelten_tool_") and str(getattr(module, "__file__", "")).startswith(f"{folder}/"):
@@ -174,7 +182,7 @@ class Snapshot:
 
 def _files_in(root: Path) -> Iterator[Path]:
     for folder, inner, names in os.walk(root):
-        own = ("sessions", "tasks") if folder == str(root) else ()
+        own = ("tasks",) if folder == str(root) else ()
         inner[:] = sorted(name for name in inner if name not in (".umwelten", ".git", *_SKIPPED, *own))
         files = (Path(folder, name) for name in sorted(names) if name not in (".env", "secrets.json"))
         yield from (file for file in files if file.is_file() and not file.is_symlink())

@@ -107,6 +107,7 @@ def _choose(plan: Plan, place: Path, wishes: Wishes) -> tuple[Path, RunInfo, boo
     number = wishes.number or (latest if is_same else max(runs, default=0) + 1)
     before, folder = known.get(number), runs.get(number, place / "runs" / f"{number:03}")
     if before and before.fingerprint != fingerprint:
+        _refuse_to_lose(plan, folder)
         for each in folder.glob("*/"):
             shutil.rmtree(each)
     info = RunInfo(
@@ -131,6 +132,16 @@ def _choose(plan: Plan, place: Path, wishes: Wishes) -> tuple[Path, RunInfo, boo
     )
     # A finished run is scored again, since a scorer may depend on more than can be hashed.
     return folder, info, bool(before and before.state != "finished")
+
+
+def _refuse_to_lose(plan: Plan, run: Path) -> None:
+    cases, models = {each.id for each in plan.cases}, {each.variant.label for each in plan.subjects}
+    for each in folders.read_results(run)[0]:
+        if not (each.case_id in cases and each.model in models and each.repeat <= plan.suite.repeats):
+            raise InputError(
+                f"Run {int(run.name)} has results that this would not give again, such as {each.model}'s for "
+                f"{each.case_id}; leave out the number, and the next run takes its answers from the cache"
+            )
 
 
 def _readable_info(run: Path) -> RunInfo | None:

@@ -61,14 +61,17 @@ class Turns:
     async def answer(self, variant: Variant, runner: ModelRunner, frame: Frame, case: Case, sample: str) -> Answer:
         first, database = await first_message(case), self.caller.database
         asked = list(map(as_sent, [*case.history, first])), case.turns
-        key = key_of(model_key(runner), frame.key, variant._changes(), self.snapshot_key, self.approve, asked, sample)
-        # The same case has the same folder in any process, so that one takes up the Task that another has left.
-        folder = scratch.scratch_folder() / key[:24]
-        with await in_thread(lambda: lock_file(folder.parent / "locks" / key[:3])):
+        place = key_of(model_key(runner), frame.key, variant._changes(), self.approve, asked, sample)
+        key = key_of(place, self.snapshot_key)
+        # A case always has the same folder, so a process can take up the Task that another has left, and a path in
+        # a tool's result does not change with the Habitat.
+        folder = scratch.scratch_folder() / place[:24]
+        with await in_thread(lambda: lock_file(folder.parent / "locks" / place[:3])):
             if known := await database.read(records.get, KIND, key):
                 return Answer(case, variant.label, Work.model_validate(known), is_cached=True)
             if self.caller.stop_reason:
                 raise Stopped(self.caller.stop_reason)
+            await in_thread(lambda: scratch.claim(folder, key))
             relay = _Relay(self.caller, runner, sample, folder / "calls")
             try:
                 async with self._conversation(folder, relay, frame, variant) as (chat, root):
@@ -91,11 +94,12 @@ class Turns:
         root, snapshot = folder / "habitat", self.snapshot
 
         def open_host() -> Host:
-            folder.mkdir(exist_ok=True)
             if snapshot is None:
                 return Host(open_sqlite(root))
             snapshot.copy_to(root)
-            return HabitatHost(WorkDirectory(root, root / "sessions", root / "config.json", "SCRATCH"), is_scratch=True)
+            return HabitatHost(
+                WorkDirectory(root, folder / "sessions", root / "config.json", "SCRATCH"), is_scratch=True
+            )
 
         host = await in_thread(open_host)
         try:
@@ -111,11 +115,12 @@ class Turns:
             await host.close()
 
     async def _hold(self, chat: Interaction, relay: "_Relay", case: Case, first: Message) -> Work:
-        await (await chat._host()).database.write(_begin_with, case.history)
+        await (host := await chat._host()).database.write(_begin_with, case.history)
         tasks: list[Task] = []
         for number, text in enumerate(case.turns):
             files = () if number else first.attachments
-            task = await chat.send(text, message_id=f"turn {number}", attachments=files)
+            # A Task is named after its Habitat and this id, and all the copies have one name.
+            task = await chat.send(text, message_id=f"{host.store.identity} {number}", attachments=files)
             reason = await self._finish(task, relay)
             tasks.append(await task.describe())
             if reason == OUT_OF_TIME:

@@ -1,20 +1,12 @@
 // What was spent, day by day and by model. An operator sees everybody's.
 
-import { barChart } from "../lib/chart.js";
+import { barChart, daysUpTo } from "../lib/chart.js";
 import { fill, h } from "../lib/dom.js";
 import { count, counted, money, nameOf } from "../lib/format.js";
 import { PANEL_SERVICES, panel } from "../lib/panel.js";
-import { choice, empty } from "../lib/widgets.js";
+import { choice, empty, figures, tile } from "../lib/widgets.js";
 
-const DAY_MS = 86_400_000;
-
-function barsOf({ days, today, byDay }, field) {
-  return Array.from({ length: days }, (_, index) => {
-    const date = new Date(Date.parse(today) - (days - 1 - index) * DAY_MS);
-    const label = date.toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
-    return { label, value: byDay[date.toISOString().slice(0, 10)]?.[field] ?? 0 };
-  });
-}
+const barsOf = ({ days, today, byDay }, field) => daysUpTo(today, days, (day) => byDay[day]?.[field] ?? 0);
 
 function table(heading, totals) {
   const sorted = Object.entries(totals).sort(
@@ -26,26 +18,8 @@ function table(heading, totals) {
     count(each.totalTokens),
     money(each.costMicros),
   ];
-  const line = (tag, texts) =>
-    h(
-      "tr",
-      {},
-      texts.map((text) => h(tag, {}, text)),
-    );
-  const head = h("thead", {}, line("th", [heading, "Requests", "Tokens", "Cost"]));
-  return h(
-    "table.figures",
-    {},
-    head,
-    h(
-      "tbody",
-      {},
-      sorted.map((each) => line("td", cells(each))),
-    ),
-  );
+  return figures([heading, "Requests", "Tokens", "Cost"], sorted.map(cells));
 }
-
-const tile = (name, value) => h("div.tile", {}, h("span.muted", {}, name), h("span.big", {}, value));
 
 export default {
   name: "spend",

@@ -8,6 +8,14 @@ function ceilingOf(most) {
   return [2, 4, 6, 10].map((step) => step * power).find((each) => each >= most);
 }
 
+/** A bar for each of so many days. `valueOf` is given a day such as 2026-01-31. */
+export const daysUpTo = (today, days, valueOf) =>
+  Array.from({ length: days }, (_, index) => {
+    const date = new Date(Date.parse(today) - (days - 1 - index) * 86_400_000);
+    const label = date.toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
+    return { label, value: valueOf(date.toISOString().slice(0, 10)) };
+  });
+
 /** `bars` are `{label, value}`, and `format` writes a value. */
 export function barChart(title, bars, format) {
   const top = ceilingOf(Math.max(...bars.map(({ value }) => value)));

@@ -25,6 +25,19 @@ export const facts = (pairs) =>
     pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
   );
 
+export const tile = (name, value) => h("div.tile", {}, h("span.muted", {}, name), h("span.big", {}, value));
+
+/** A table whose first column names each row. */
+export function figures(titles, rows) {
+  const line = (tag, texts) => h("tr", {}, ...texts.map((text) => h(tag, {}, text)));
+  return h(
+    "table.figures",
+    {},
+    h("thead", {}, line("th", titles)),
+    h("tbody", {}, ...rows.map((row) => line("td", row))),
+  );
+}
+
 /** Say why something that a person asked for did not happen. */
 export function complain(error) {
   document.querySelector(".toast")?.remove();

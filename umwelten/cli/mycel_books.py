@@ -1,0 +1,193 @@
+"""`umwelten mycel grant`, `balance`, `usage`, `statement`, `settle`, `request` and `audit`."""
+
+import contextlib
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from umwelten.cli import common
+from umwelten.cli import mycel_common as shared
+from umwelten.exchange import books, holds, ledger, parties
+from umwelten.exchange.audit import audit as audited
+from umwelten.exchange.prices import dollars
+from umwelten.exchange.store import lock_books
+from umwelten.exchange.tables import CLIENTS, ENTRIES, SUPPLIERS
+from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.files import saving
+from umwelten.infra.spreadsheets import csv_line
+
+commands = common.command_group()
+
+Owner = Annotated[str, typer.Argument(metavar="OWNER", help="A Client, or with a flag an Application.")]
+IsApplication = Annotated[bool, typer.Option("--application", help="The owner is an Application.")]
+User = Annotated[str | None, typer.Option("--user", "--end-user", metavar="SUBJECT", help="Of the Application OWNER.")]
+Only = Annotated[str | None, typer.Option(metavar="NAME", help="Only this one's.")]
+
+
+@commands.command(context_settings={"ignore_unknown_options": True})
+def grant(
+    owner: Owner,
+    amount: Annotated[
+        str, typer.Argument(metavar="AMOUNT", help="Such as 5000000 or 5usd. Below 0 takes credit back.")
+    ],
+    is_application: IsApplication = False,
+    user: User = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    reference: shared.Reference = None,
+    place: shared.Place = None,
+) -> None:
+    """Give credit. An End User's comes out of the Client's Balance, and from then on is all that they can spend."""
+    micros = shared.micros(amount, "An amount", may_be_negative=True)
+    with shared.books(place, "write") as tx:
+        source, target = parties.accounts_for(tx, owner, is_application, user)
+        is_new = ledger.move(tx, "grant", source, target, micros, _note(reason) or "", _note(reference))
+        left = ledger.balance(tx, target)
+    common.report(
+        f"{f'Granted {dollars(micros)}' if is_new else 'That was granted before'}. {target} has {dollars(left)}."
+    )
+
+
+@commands.command()
+def balance(
+    owner: Owner,
+    is_application: IsApplication = False,
+    user: User = None,
+    place: shared.Place = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Show a Balance, what is held of it, and what can be spent."""
+    with shared.books(place, "read") as tx:
+        account = parties.accounts_for(tx, owner, is_application, user)[1]
+        reads = {
+            "balance": ledger.balance,
+            "held": ledger.held,
+            "credit_limit": ledger.credit_limit,
+            "available": ledger.available,
+        }
+        found = {name: read(tx, account) for name, read in reads.items()}
+    more = "".join(f", {name.replace('_', ' ')} {dollars(it)}" for name, it in found.items() if name != "balance")
+    is_simple = found["available"] == found["balance"] and not found["held"]
+    plain = f"{account}: {found['balance']} micro-dollars ({dollars(found['balance'])}){'' if is_simple else more}"
+    print(json.dumps({"account": account, **found}, indent=2) if as_json else plain)
+
+
+@commands.command()
+def usage(
+    by: Annotated[str, typer.Option(metavar="LIST", help=", ".join(books.HEADINGS) + ".")] = "application,model",
+    client: Only = None,
+    application: Only = None,
+    user: Only = None,
+    model: Only = None,
+    supplier: Only = None,
+    since: shared.Since = None,
+    until: shared.Until = None,
+    month: shared.Month = None,
+    place: shared.Place = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Add up requests, tokens, Charges and Costs."""
+    headings, only = (
+        list(dict.fromkeys(common.listed(by))),
+        {"client": client, "application": application, "user": user},
+    )
+    with shared.books(place, "read") as tx:
+        rows = books.usage(tx, headings, shared.period_of(since, until, month), **only, model=model, supplier=supplier)
+    cells: dict[str, Any] = {name.upper(): lambda row, name=name: row[name] for name in headings}
+    counts = {"REQUESTS": "requests", "TOKENS IN": "prompt_tokens", "TOKENS OUT": "completion_tokens"}
+    cells |= {title: lambda row, name=name: f"{row[name]:,}" for title, name in counts.items()}
+    cells |= {name.upper(): lambda row, name=name: dollars(row[name]) for name in ("charge", "cost")}
+    shared.show(rows, as_json, cells, "Nothing was bought.")
+
+
+@commands.command()
+def statement(
+    owner: Annotated[str, typer.Argument(metavar="OWNER", help="A Client, with its Applications and End Users.")],
+    is_application: IsApplication = False,
+    user: User = None,
+    is_supplier: Annotated[bool, typer.Option("--supplier", help="The owner is a Supplier.")] = False,
+    since: shared.Since = None,
+    until: shared.Until = None,
+    month: shared.Month = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE")] = None,
+    place: shared.Place = None,
+) -> None:
+    """Write its entries as CSV, in micro-dollars. A buyer's names no Supplier, and a Supplier's no buyer or Charge."""
+    period = shared.period_of(since, until, month)
+    with shared.books(place, "read") as tx, contextlib.ExitStack() as stack:
+        if is_supplier:
+            accounts = ENTRIES.c.account == ledger.SUPPLIER + parties.get(tx, SUPPLIERS, owner).id
+        elif is_application or user:
+            accounts = ENTRIES.c.account == parties.accounts_for(tx, owner, is_application, user)[1]
+        else:
+            accounts = books.of_a_client(tx, parties.get(tx, CLIENTS, owner).id)
+        file = sys.stdout
+        if output:
+            stack.enter_context(saving(output))
+            file = stack.enter_context(output.open("w", encoding="utf-8-sig", newline=""))
+        file.write(csv_line(books.STATEMENT))
+        file.writelines(csv_line(each.values()) for each in books.statement(tx, accounts, period))
+
+
+@commands.command()
+def settle(
+    supplier: Annotated[
+        str | None, typer.Argument(metavar="[SUPPLIER]", help="[default: only list what is owed]")
+    ] = None,
+    amount: Annotated[
+        str | None, typer.Option("--amount", metavar="AMOUNT", help="[default: all that it is owed]")
+    ] = None,
+    reference: shared.Reference = None,
+    place: shared.Place = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Record that a Supplier has been paid. No money is sent."""
+    with shared.books(place, "write") as tx:
+        lock_books(tx)
+        names = (
+            [parties.get(tx, SUPPLIERS, supplier).id] if supplier else [it.id for it in parties.all_of(tx, SUPPLIERS)]
+        )
+        account, paid, reference = ledger.SUPPLIER + str(supplier), 0, _note(reference)
+        if supplier and (amount or not ledger.earlier(tx, "payout", account, ledger.CASH, reference)):
+            paid = shared.micros(amount, "An amount") if amount else ledger.balance(tx, account)
+            paid *= bool(amount or paid) and ledger.move(tx, "payout", account, ledger.CASH, paid, "", reference)
+        rows = [{"supplier": it, "paid": paid, "owed": ledger.balance(tx, ledger.SUPPLIER + it)} for it in names]
+    cells: dict[str, Any] = {
+        name.upper(): lambda row, name=name: dollars(row[name]) for name in ("paid", "owed")[not supplier :]
+    }
+    shared.show(rows, as_json, {"SUPPLIER": lambda row: row["supplier"], **cells}, "There is no Supplier.")
+
+
+@commands.command()
+def request(request_id: shared.Id, place: shared.Place = None) -> None:
+    """Print the record that an X-Request-Id names as JSON, with each Offer's score and any that failed."""
+    with shared.books(place, "read") as tx:
+        found = holds.request(tx, one_line(request_id.removeprefix("chatcmpl-"), 100))
+    if found is None:
+        raise InputError(
+            f'There is no request "{one_line(request_id, 60)}"; one that was refused at once has no record'
+        )
+    print(json.dumps(found._asdict(), indent=2))
+
+
+@commands.command()
+def audit(place: shared.Place = None, as_json: common.AsJson = False) -> None:
+    """Work the books out again from their first entry. Exits with 1 if they do not balance."""
+    with shared.books(place, "read") as tx:
+        found = audited(tx)
+    if as_json:
+        print(json.dumps({"is_clean": found.is_clean, **asdict(found)}, indent=2))
+    else:
+        for check, faults in found.faults.items():
+            print(f"{'FAILED' if faults else 'ok':6}  {check}", *(f"        {each}" for each in faults), sep="\n")
+        print("", *(f"{dollars(total):>16}  {kind}" for kind, total in found.totals.items()), sep="\n")
+        counts = f"{found.entries:,} entries, {found.requests:,} requests, {found.holds:,} holds"
+        print(f"\nThe books {'balance' if found.is_clean else 'do not balance'}: {counts}.")
+    raise typer.Exit(0 if found.is_clean else 1)
+
+
+def _note(text: str | None) -> str | None:
+    return text and parties.checked_name("A reason or a reference", text)

@@ -1,0 +1,98 @@
+"""What the `mycel` commands have in common: the database, amounts and periods."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Annotated, Any
+
+import typer
+from sqlalchemy import Connection
+
+from umwelten.cli import common
+from umwelten.exchange.books import Period
+from umwelten.exchange.prices import MILLION, MOST_MICROS
+from umwelten.exchange.store import open_store
+from umwelten.infra.database import Mode
+from umwelten.infra.errors import InputError, one_line
+
+_PLACES = "A PostgreSQL URL or an SQLite file. [default: MYCEL_DATABASE_URL, or mycel/mycel.db in UMWELTEN_HOME]"
+Place = Annotated[str | None, typer.Option("--database", metavar="URL", help=_PLACES)]
+Id = Annotated[str, typer.Argument(metavar="ID")]
+Cap = Annotated[int | None, typer.Option(min=0, max=10**6, metavar="N", help="Requests at once. 0 is no limit.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="DAY", help="2026-01-31, or 7d for the last seven days. Days are UTC's.")
+]
+Until = Annotated[str | None, typer.Option(metavar="DAY", help="The last day that counts.")]
+Month = Annotated[str | None, typer.Option(metavar="YYYY-MM", help="In place of both.")]
+Reference = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Such as an invoice's number. With it, a repeat does nothing.")
+]
+
+chosen: dict[str, str | None] = {"place": None}
+"""What `umwelten mycel --database` or the environment says."""
+
+
+@contextlib.contextmanager
+def books(place: str | None, mode: Mode, *, creates: bool = False) -> Iterator[Connection]:
+    with (
+        contextlib.closing(open_store(place or chosen["place"], creates=creates)) as database,
+        database.transaction(mode) as tx,
+    ):
+        yield tx
+
+
+def micros(given: str, what: str, *, may_be_negative: bool = False) -> int:
+    """Whole micro-dollars, or dollars with their sign or `usd`."""
+    text = given.strip().lower().replace("_", "")
+    if found := re.fullmatch(
+        r"(-?)(?:\$(\d{1,10}(?:\.\d{1,6})?)|(\d{1,10}(?:\.\d{1,6})?) ?usd|(\d{1,16}))", text, re.ASCII
+    ):
+        amount = int(found[4] or Decimal(found[2] or found[3]) * MILLION)
+        if amount <= MOST_MICROS and (may_be_negative or not found[1]):
+            return -amount if found[1] else amount
+    raise InputError(
+        f'{what} is whole micro-dollars such as 5000000, or dollars such as 5usd, not "{one_line(given, 40)}"'
+    )
+
+
+def period_of(since: str | None, until: str | None, month: str | None) -> Period:
+    if month:
+        if since or until:
+            raise InputError("Give either --month, or --since and --until")
+        first = _day("--month", f"{month.strip()}-01", "a month such as 2026-01")
+        return Period(_seconds(first), _seconds((first + timedelta(31)).replace(day=1)))
+    start = _seconds(_day("--since", since)) if since else 0
+    return Period(start, _seconds(_day("--until", until)) + 86400) if until else Period(start)
+
+
+def show(rows: Sequence[dict[str, Any]], as_json: bool, cells: dict[str, Any], nothing: str) -> None:
+    """`cells` has for each column its title, and the function of a row that gives its text."""
+    from umwelten.cli.tables import print_table
+
+    if as_json:
+        return print(json.dumps(rows, indent=2))
+    table = [[str(text(row)) for text in cells.values()] for row in rows]
+    figures = [
+        place for place in range(len(cells)) if all(re.fullmatch(r"-?\$?[\d,.]*|-", row[place]) for row in table)
+    ]
+    return print_table(list(cells), table, figures=figures) if rows else common.report(nothing)
+
+
+def show_key(key: str, whose: str) -> None:
+    print(key)
+    common.report(f"That is the key of {whose}. It is not shown again.")
+
+
+def _day(flag: str, given: str, wanted: str = "a day such as 2026-01-31, or a number of days such as 7d") -> date:
+    try:
+        ago = re.fullmatch(r"([0-9]{1,5})d", given.strip())
+        return datetime.now(UTC).date() - timedelta(int(ago[1]) - 1) if ago else date.fromisoformat(given.strip())
+    except ValueError:
+        raise InputError(f"{flag} takes {wanted}") from None
+
+
+def _seconds(day: date) -> float:
+    return datetime.combine(day, time(), UTC).timestamp()

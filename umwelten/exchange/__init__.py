@@ -1,0 +1,1 @@
+"""Mycel, the Exchange: it buys model capacity from Suppliers, meters it, and keeps the books."""

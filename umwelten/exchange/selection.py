@@ -1,0 +1,131 @@
+"""Which Offers can take a request, which of them is best, and the catalogue that buyers see."""
+
+import time
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from umwelten.exchange.offers import CAPABILITIES, Listed
+from umwelten.exchange.prices import MILLION, Prices
+
+STALE_SECONDS = 15 * 60
+WEIGHTS = {"price": 1.0, "throughput": 0.4, "ttft": 0.4, "batches": 0.3}
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Needs:
+    capabilities: frozenset[str] = frozenset()
+    guarantees: frozenset[str] = frozenset()
+    quantizations: frozenset[str] = frozenset()
+    """In lower case. Any of them will do."""
+    context_tokens: int = 0
+    is_allowed: bool = True
+
+
+@dataclass(frozen=True)
+class Choice:
+    ranked: Sequence[tuple[Listed, Prices]] = ()
+    """The best first."""
+    considered: Sequence[Json] = field(default=())
+    """For the operator's audit."""
+
+    def for_the_buyer(self) -> list[Json]:
+        """Each reason once, so that not even the number of Suppliers shows."""
+        reasons = dict.fromkeys((each["model"], each["reason"]) for each in self.considered if "reason" in each)
+        return [{"model": model, "eligible": False, "reason": reason} for model, reason in sorted(reasons)]
+
+
+def obstacle_to(listed: Listed, needs: Needs, connected: Container[str]) -> str | None:
+    """The first that it meets. What an Offer does not state does not meet a requirement."""
+    supplier, offer, is_agent = listed.supplier, listed.offer, listed.supplier.kind == "agent"
+    tests = {
+        "model-not-allowed": not needs.is_allowed,
+        "offer-disabled": not listed.is_enabled,
+        "offer-unpriced": listed.prices is None,
+        "supplier-disconnected": is_agent and supplier.id not in connected,
+        "offer-stale": not is_agent and time.time() - listed.published_at > STALE_SECONDS,
+        "missing-guarantee": not needs.guarantees <= listed.guarantees,
+        "missing-capability": not needs.capabilities <= set(offer.capabilities),
+        "wrong-quantization": needs.quantizations and (offer.quantization or "").lower() not in needs.quantizations,
+        "insufficient-context": needs.context_tokens > (offer.context_tokens or 0),
+    }
+    return next((reason for reason, applies in tests.items() if applies), None)
+
+
+def choose(offers: Sequence[Listed], needs: Needs, connected: Container[str]) -> Choice:
+    considered, eligible = [], []
+    for each in (each for each in offers if each.supplier.enabled):
+        if (reason := obstacle_to(each, needs, connected)) or each.prices is None:
+            considered.append(
+                {"supplierId": each.supplier.id, "model": each.offer.model, "eligible": False, "reason": reason}
+            )
+        else:
+            eligible.append((each, each.prices))
+    figures = [_figures(*each) for each in eligible]
+    scored = []
+    for (each, prices), own in zip(eligible, figures, strict=True):
+        terms = {name: _scaled(own[name], [it[name] for it in figures]) for name in ("price", "throughput", "ttft")}
+        terms["batches"] = own["batches"] or 0
+        score = round(sum(WEIGHTS[name] * value for name, value in terms.items()), 4)
+        about = {"supplierId": each.supplier.id, "model": each.offer.model, "eligible": True}
+        scored.append(
+            (
+                (-score, _price(prices), each.supplier.id),
+                (each, prices),
+                about | {"rankingPrice": _price(prices), "score": score, "terms": terms},
+            )
+        )
+    scored.sort(key=lambda each: each[0])
+    return Choice([each[1] for each in scored], [*(each[2] for each in scored), *considered])
+
+
+def catalogue(offers: Sequence[Listed], connected: Container[str]) -> list[Json]:
+    """Only what can be bought now. It promises no more than every Offer of a model keeps, but for Capabilities."""
+    models: dict[str, list[tuple[Listed, Prices]]] = {}
+    for each in offers:
+        if each.supplier.enabled and each.prices and not obstacle_to(each, Needs(), connected):
+            models.setdefault(each.offer.model, []).append((each, each.prices))
+    return [_entry(model, own) for model, own in models.items()]
+
+
+def _entry(model: str, own: Sequence[tuple[Listed, Prices]]) -> Json:
+    rates = sorted((prices.retail_completion / MILLION, prices.retail_prompt / MILLION) for _, prices in own)
+    windows = [each.offer.context_tokens for each, _ in own if each.offer.context_tokens]
+    return {
+        "id": model,
+        "object": "model",
+        "created": 0,
+        "owned_by": "exchange",
+        "pricing": {"prompt": rates[0][1], "completion": rates[0][0]},
+        "highest_pricing": {"prompt": max(prompt for _, prompt in rates), "completion": rates[-1][0]},
+        "capabilities": [name for name in CAPABILITIES if any(name in each.offer.capabilities for each, _ in own)],
+        "guarantees": sorted(set.intersection(*(each.guarantees for each, _ in own))),
+    } | ({"context_length": min(windows)} if windows else {})
+
+
+def _price(prices: Prices) -> int:
+    return prices.retail_prompt + 3 * prices.retail_completion
+
+
+def _figures(listed: Listed, prices: Prices) -> dict[str, float | None]:
+    """More is better. None was not measured."""
+    busiest = max(listed.offer.headroom or (), key=lambda sample: sample.concurrency, default=None)
+    speed, wait = (busiest.tokens_per_second, busiest.ttft_ms) if busiest else (None, None)
+    return {
+        "price": -_price(prices),
+        "throughput": speed or None,  # a sample in which every request failed has zeros
+        "ttft": -wait if speed and wait is not None else None,
+        "batches": int((listed.offer.headroom_meta or {}).get("saturation") == "batches"),
+    }
+
+
+def _scaled(value: float | None, among: Sequence[float | None]) -> float:
+    known = [each for each in among if each is not None]
+    return (
+        0
+        if value is None
+        else 1
+        if min(known) == max(known)
+        else round((value - min(known)) / (max(known) - min(known)), 4)
+    )
