@@ -98,11 +98,17 @@ def theirs(url: str, cases: int) -> Measured:
         return Measured(seconds, megabytes)
 
 
+def row(cases: int, who: str, it: Measured) -> list[str]:
+    times = [f"{it.seconds:.1f} s", f"{it.seconds / (cases * SECONDS / AT_ONCE):.2f}", f"{it.megabytes:.0f} MB"]
+    temporal = [f"{it.temporal_megabytes:.0f} MB", f"{it.most_events:,} events, {it.most_history_bytes / 2**20:.1f} MB"]
+    return [f"{cases:,}", who, *times, *(temporal if it.most_events else ["", ""])]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--pairs", type=int, default=3, help="runs of each, in turn")
-    parser.add_argument("--large", type=int, default=10_000, help="cases of one more run of each, or 0 for none")
+    parser.add_argument("--large", type=int, default=10_000, help="cases of one more run of ours, or 0 for none")
     options = parser.parse_args()
     rows = [["Cases", "Who", "Wall time", "Of the model's own", "Peak memory", "Temporal's", "Largest history"]]
     with (
@@ -111,23 +117,13 @@ def main() -> None:
     ):
         assert model.stdout is not None
         url = model.stdout.readline().strip()
-        for cases, pairs in ((options.cases, options.pairs), (options.large, 1)):
-            found = [(ours(url, cases), theirs(url, cases)) for _ in range(pairs if cases else 0)]
-            for who, runs in zip(("Umwelten", "Inspect AI"), zip(*found, strict=True), strict=False):
-                it = sorted(runs, key=lambda each: each.seconds)[len(runs) // 2]
-                times = [
-                    f"{it.seconds:.1f} s",
-                    f"{it.seconds / (cases * SECONDS / AT_ONCE):.2f}",
-                    f"{it.megabytes:.0f} MB",
-                ]
-                temporal = [
-                    f"{it.temporal_megabytes:.0f} MB",
-                    f"{it.most_events:,} events, {it.most_history_bytes / 2**20:.1f} MB",
-                ]
-                rows.append([f"{cases:,}", who, *times, *(temporal if it.most_events else ["", ""])])
-            if ratios := [one.seconds / other.seconds for one, other in found]:
-                spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-                print(f"{cases:,} cases: {statistics.median(ratios):.2f} of Inspect AI's time ({spread})", flush=True)
+        pairs = [(ours(url, options.cases), theirs(url, options.cases)) for _ in range(options.pairs)]
+        for who, runs in zip(("Umwelten", "Inspect AI"), zip(*pairs, strict=True), strict=True):
+            rows.append(row(options.cases, who, sorted(runs, key=lambda each: each.seconds)[len(runs) // 2]))
+        ratios = [one.seconds / other.seconds for one, other in pairs]
+        print(f"{statistics.median(ratios):.2f} of Inspect AI's time ({min(ratios):.2f} to {max(ratios):.2f})")
+        if options.large:
+            rows.append(row(options.large, "Umwelten", ours(url, options.large)))
     print_table(rows)
 
 

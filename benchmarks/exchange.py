@@ -173,8 +173,8 @@ async def compare(direct: Endpoint, ours: Endpoint, theirs: Endpoint, temporal: 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=60, help="requests to each, for the time to the first token")
-    parser.add_argument("--streams", type=int, default=96, help="in each of three runs, for the rate")
+    parser.add_argument("--rounds", type=int, default=40, help="requests to each, for the time to the first token")
+    parser.add_argument("--streams", type=int, default=64, help="in each of three runs, for the rate")
     options = parser.parse_args()
     with (
         scratch_environment() as environment,

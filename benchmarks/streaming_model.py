@@ -20,9 +20,9 @@ async def stream(request: web.Request) -> web.StreamResponse:
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await response.prepare(request)
     await response.write(event({"role": "assistant", "content": " word"}))
-    word = event({"content": " word"})
-    for _ in range(body["max_tokens"] - 1):
-        await response.write(word)
+    words = [event({"content": each}) for each in (" words", " word")]  # the proxy ends a stream that repeats one
+    for n in range(body["max_tokens"] - 1):
+        await response.write(words[n % 2])
     await response.write_eof(event({}, "stop") + b"data: [DONE]\n\n")
     return response
 

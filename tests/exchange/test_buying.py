@@ -258,7 +258,7 @@ def test_the_best_score_wins_an_unmeasured_offer_gets_no_points_for_speed_and_th
 def test_before_the_first_token_another_supplier_takes_over_at_its_own_price(mycel, upstream, fault):
     model, buyer = name("model"), mycel.buyer()
     unreachable, _ = mycel.supplier(model, "http://127.0.0.1:1/v1", Prices(9, 9, 1, 1))
-    failing, _ = mycel.supplier(model, upstream.url(fault), Prices(10**9, 10**9, 2, 2))
+    failing, _ = mycel.supplier(model, upstream.url(fault), Prices(10**9, 10**9, 10**6, 10**6))
     good, _ = mycel.supplier(model, upstream.url())
 
     response = buyer.ask(model, stream=True)
@@ -288,6 +288,16 @@ def test_a_failure_in_mid_stream_is_free_and_the_supplier_is_still_owed(mycel, u
         10**7,
         1,
     )
+
+
+def test_a_prompt_goes_only_where_it_fits(mycel, upstream):
+    buyer, model = mycel.buyer(), mycel.model(upstream.url("small"), contextTokens=300)
+    mycel.supplier(model, upstream.url("large"), Prices(0, 0, 10**8, 10**9), contextTokens=3000)
+
+    *_, refused = (buyer.ask(model, "tide " * words) for words in (100, 1000, 10_000))
+
+    assert [each.place for each in upstream.seen] == ["small", "large"]
+    assert (refusal(refused), len(buyer.requests)) == ((400, "context_length_exceeded"), 2)
 
 
 def test_a_supplier_that_writes_on_far_past_the_limit_has_failed(mycel, upstream):

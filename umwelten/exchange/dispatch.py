@@ -84,6 +84,9 @@ class Dispatch:
             reasons = ", ".join(each["reason"] for each in considered) or "nobody offers it"
             told = f"No Offer of {order.model} can take this request: {reasons}"
             self._answer = Refused(503, "no_eligible_offer", told, considered=considered)
+            if any(each["reason"] == selection.TOO_LONG for each in considered):
+                told = f"The prompt has {order.prompt_tokens:,} tokens, which is more than the model's context length"
+                self._answer = Refused(400, "context_length_exceeded", told, param="messages")
         self.moved_at = time.monotonic()
         return [each.supplier.id for each, _ in self._choice.ranked]
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pydantic_core
@@ -78,6 +78,7 @@ def order_of(buyer: Buyer, path: str, body: object, headers: Mapping[str, str]) 
         raise Refused(400, "invalid_header", "An Idempotency-Key has 1 to 255 characters")
     repeat_key = key and parties.hash_of(json.dumps([buyer.application.id, buyer.subject, key]))
     needs = _needs(buyer, headers, set(_inferred(body)) if path == CHAT else {"embeddings"}, str(model))
+    needs = replace(needs, prompt_tokens=tokens) if path == CHAT else needs  # each input has a context of its own
     return Order(buyer, path, str(model), body, needs, max(tokens, 1), most if path == CHAT else 0, repeat_key)
 
 

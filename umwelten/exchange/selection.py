@@ -9,6 +9,7 @@ from umwelten.exchange.offers import CAPABILITIES, Listed
 from umwelten.exchange.prices import MILLION, Prices
 
 STALE_SECONDS = 15 * 60
+TOO_LONG = "prompt-too-long"
 WEIGHTS = {"price": 1.0, "throughput": 0.4, "ttft": 0.4, "batches": 0.3}
 Json = dict[str, Any]
 
@@ -21,6 +22,7 @@ class Needs:
     """In lower case. Any of them will do."""
     context_tokens: int = 0
     is_allowed: bool = True
+    prompt_tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def obstacle_to(listed: Listed, needs: Needs, connected: Container[str]) -> str 
         "missing-capability": not needs.capabilities <= set(offer.capabilities),
         "wrong-quantization": needs.quantizations and (offer.quantization or "").lower() not in needs.quantizations,
         "insufficient-context": needs.context_tokens > (offer.context_tokens or 0),
+        # Some runtimes would drop its beginning without a word, and the buyer would pay for all of it.
+        TOO_LONG: offer.context_tokens and needs.prompt_tokens > offer.context_tokens,
     }
     return next((reason for reason, applies in tests.items() if applies), None)
 
@@ -71,7 +75,7 @@ def choose(offers: Sequence[Listed], needs: Needs, connected: Container[str]) ->
         about = {"supplierId": each.supplier.id, "model": each.offer.model, "eligible": True}
         scored.append(
             (
-                (-score, _price(prices), each.supplier.id),
+                (-score, each.supplier.id),
                 (each, prices),
                 about | {"rankingPrice": _price(prices), "score": score, "terms": terms},
             )
