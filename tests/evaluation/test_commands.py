@@ -89,6 +89,7 @@ def test_kills_at_any_moment_repeat_at_most_the_calls_in_flight(machine):
     assert results_of(machine, "sums").leaderboard[0].passed == 1000 and len(asked) <= 1000 + 6 * AT_ONCE
 
 
+@pytest.mark.full
 def test_a_run_goes_on_when_temporal_loses_it(machine):
     machine.model(script := Holding())
     write_sums(machine, 40)
@@ -122,7 +123,7 @@ def test_a_habitats_unsafe_tool_is_not_run_again_after_a_kill(machine):
     assert (log.read_text(), len(asked)) == ("tea ", 3)
 
 
-@pytest.mark.parametrize("how", ["eval cancel", "Ctrl-C"])
+@pytest.mark.parametrize("how", ["eval cancel", pytest.param("Ctrl-C", marks=pytest.mark.full)])
 def test_a_run_is_canceled_and_keeps_what_was_under_way(machine, how):
     machine.model(script := Holding())
     write_sums(machine, 60)

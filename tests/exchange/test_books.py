@@ -75,6 +75,7 @@ def test_a_buyer_who_hangs_up_pays_once_for_what_was_relayed_also_if_the_server_
     assert buyer.balance == 10**7 - sum(each.charge for each in buyer.requests)
 
 
+@pytest.mark.full
 def test_a_reply_outlives_temporal_and_a_shutdown_waits_for_it(machine, upstream):
     mycel = Mycel(machine).serve()
     buyer, model = mycel.buyer(), mycel.model(upstream.url())

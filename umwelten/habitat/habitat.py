@@ -141,7 +141,9 @@ class Habitat:
         """That of its own folder, a sub-agent's project or one of `historyProjects`, with this Habitat's model."""
         from umwelten.habitat.history import knowledge_for
 
-        return knowledge_for(self._host, Viewer(None, is_operator=True), project)
+        found = knowledge_for(self._host, Viewer(None, is_operator=True), project)
+        found._find_model = self._model_now  # the host forgets a Habitat, and its model, once nobody holds it
+        return found
 
     async def resume(self) -> list[TaskHandle]:
         """Take over the Tasks that dead processes left, now and from now on. Gives those newly taken over."""
