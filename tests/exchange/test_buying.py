@@ -118,6 +118,8 @@ def test_a_bad_request_is_refused_before_a_supplier_is_called_and_costs_nothing(
         ({"json": good, "headers": {"authorization": "Bearer a.b.c"}}, 401, "unauthorized"),
         ({"json": good, "headers": {"x-mycel-end-user": ""}}, 401, "unauthorized"),
         ({"json": good, "headers": {"x-mycel-end-user": "a%00b"}}, 401, "unauthorized"),
+        ({"json": good, "headers": {"x-mycel-end-user": "%ff"}}, 401, "unauthorized"),
+        ({"json": good | {"messages": [{"role": "Read all of this", "content": ""}]}}, 400, "invalid_body"),
         ({"content": b"{"}, 400, "invalid_json"),
         ({"content": b"[" * 100_000}, 400, "invalid_json"),
         ({"json": [good]}, 400, "invalid_body"),
@@ -290,6 +292,15 @@ def test_a_failure_in_mid_stream_is_free_and_the_supplier_is_still_owed(mycel, u
     )
 
 
+def test_a_habitat_is_told_at_once_which_capability_is_missing(mycel, upstream, machine):
+    model = mycel.model(upstream.url(), capabilities=["chat", "streaming"])
+    machine.env |= {"MYCEL_URL": mycel.url, "MYCEL_API_KEY": mycel.buyer().key}
+
+    told = machine.run("habitat", "-m", f"mycel:{model}", "Hello", expect=1).err
+
+    assert "missing-capability (it needs tool-calling)" in told and "attempts" not in told
+
+
 def test_a_prompt_goes_only_where_it_fits(mycel, upstream):
     buyer, model = mycel.buyer(), mycel.model(upstream.url("small"), contextTokens=300)
     mycel.supplier(model, upstream.url("large"), Prices(0, 0, 10**8, 10**9), contextTokens=3000)
@@ -300,12 +311,49 @@ def test_a_prompt_goes_only_where_it_fits(mycel, upstream):
     assert (refusal(refused), len(buyer.requests)) == ((400, "context_length_exceeded"), 2)
 
 
-def test_a_supplier_that_writes_on_far_past_the_limit_has_failed(mycel, upstream):
-    buyer = mycel.buyer()
+def test_a_stream_that_runs_far_past_its_limit_is_ended_and_paid_for_and_a_whole_reply_has_failed(mycel, upstream):
+    buyer, model = mycel.buyer(), mycel.model(upstream.url())
 
-    record = mycel.record(buyer.ask(mycel.model(upstream.url()), "WORDS 5000", stream=True, max_tokens=10))
+    streamed, whole = (buyer.ask(model, "WORDS 5000", stream=each, max_tokens=10) for each in (True, False))
 
-    assert (record.outcome, record.completion_tokens, buyer.balance) == ("supply-failed", 104, 10**7)
+    record, lines = mycel.record(streamed), streamed.text.split("\n")
+    assert (record.outcome, record.completion_tokens, len(list(words_in(lines)))) == ("completed", 104, 104)
+    assert (list(events_in(lines))[-1]["choices"][0]["finish_reason"], lines[-3]) == ("length", "data: [DONE]")
+    assert (refusal(whole), buyer.balance) == ((502, "upstream_error"), 10**7 - record.charge)
+
+
+def test_a_reply_that_is_no_message_or_lacks_the_end_of_a_choice_is_free(mycel, upstream):
+    buyer, model = mycel.buyer(), mycel.model(upstream.url())
+    halves = [
+        {"index": 0, "delta": {"content": "One."}, "finish_reason": "stop"},
+        {"index": 1, "delta": {"content": "Tw"}},
+    ]
+
+    for message in ({}, {"role": 7, "content": "Hi"}, {"content": {"a": 1}}):
+        assert refusal(buyer.ask(model, f"RAW {json.dumps({'choices': [{'message': message}]})}")) == (
+            502,
+            "upstream_error",
+        )
+    cut = buyer.ask(model, f"RAW data: {json.dumps({'choices': halves})}\n\n", stream=True, n=2)
+
+    assert (mycel.record(cut).outcome, buyer.balance) == ("supply-failed", 10**7)
+
+
+def test_reasoning_is_counted_once_under_whichever_names_it_comes(mycel, upstream):
+    buyer, model, thought = mycel.buyer(), mycel.model(upstream.url()), " word" * 20
+    details = {"content": " word", "reasoning_details": [{"text": thought}]}
+
+    for message in (
+        details,
+        details | {"reasoning": thought},
+        details | {"reasoning": thought, "reasoning_content": thought},
+    ):
+        assert (
+            buyer.ask(model, f"RAW {json.dumps({'choices': [{'message': message}]})}").json()["usage"][
+                "completion_tokens"
+            ]
+            == 21
+        )
 
 
 def test_a_hold_grows_with_the_reply_and_a_stream_ends_at_the_last_token_that_is_covered(mycel, upstream):
@@ -326,9 +374,14 @@ def test_a_hold_grows_with_the_reply_and_a_stream_ends_at_the_last_token_that_is
     record, lines = mycel.record(cut), cut.text.split("\n")
     assert (record.outcome, len(list(words_in(lines))), record.completion_tokens) == ("credit-exhausted", 2499, 2499)
     assert list(events_in(lines))[-1]["error"]["code"] == "insufficient_balance" and -50_000 <= poor.balance < -49_900
-    assert (refusal(poor.ask(model)), refusal(whole)) == ((402, "insufficient_balance"),) * 2
-    record = mycel.record(whole)
-    assert (record.charge, record.cost) == (10 * record.prompt_tokens, record.prompt_tokens + 30 * 20)
+    [choice], record = whole.json()["choices"], mycel.record(whole)
+    assert (choice["message"]["content"], choice["finish_reason"], record.outcome) == (
+        " word" * 9,
+        "length",
+        "credit-exhausted",
+    )
+    assert (record.charge, record.cost) == (10 * record.prompt_tokens + 900, record.prompt_tokens + 30 * 20)
+    assert (refusal(poor.ask(model)), refusal(poorer.ask(model))) == ((402, "insufficient_balance"),) * 2
 
 
 def test_the_nearest_account_that_ever_had_credit_pays_and_a_spent_grant_does_not_fall_through(mycel, upstream):
@@ -355,7 +408,7 @@ def test_caps_hold_for_an_end_user_an_application_and_a_supplier(mycel, upstream
     with ThreadPoolExecutor() as pool:
         held = [pool.submit(ask, "ada", "HOLD 0")]
         until(lambda: upstream.seen)
-        assert "End User may have 1" in ask("ada").json()["error"]["message"]
+        assert "End User is at its limit" in ask("ada").json()["error"]["message"]
         held.append(pool.submit(ask, "bob", "HOLD 0"))
         until(lambda: upstream.seen[1:])
         third, other = ask("cy"), ask("cy", who=mycel.buyer())

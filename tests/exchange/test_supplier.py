@@ -136,17 +136,23 @@ def test_the_real_model_is_bought_by_the_official_client_and_by_a_habitat_and_is
         **question, stream=True, extra_headers={"X-Mycel-Require-Quantization": offer.quantization}
     )
     assert "Paris" in "".join(each.choices[0].delta.content or "" for each in streamed)
+    short = buyer.official().chat.completions.create(**body(model, "Tell a long story."), max_completion_tokens=5)
+    assert short.choices[0].finish_reason == "length" and short.usage.completion_tokens <= 10
     configure(machine.work, enabledToolSets=[], budget={"tokens": 300})
     machine.env |= {"MYCEL_URL": mycel.url, "MYCEL_API_KEY": buyer.key}
     machine.write("STIMULUS.md", "---\ninstructions: Answer in one sentence.\n---\n")
     assert machine.run("habitat", "-m", f"mycel:{model}", "--user", "Zoë", "What is the capital of France?").out.strip()
 
-    first, second = buyer.requests
+    first, *_, second = bought = buyer.requests
     assert (first.subject, second.subject, second.outcome) == ("ada", "Zoë", "completed")
-    assert (
-        round(machine.tasks()[0]["cost"]["total_cost"] * 10**6) == second.charge == 10**7 - first.charge - buyer.balance
+    assert round(machine.tasks()[0]["cost"]["total_cost"] * 10**6) == second.charge and buyer.balance == 10**7 - sum(
+        it.charge for it in bought
     )
-    assert json.loads(machine.run("mycel", "settle", supplier, "--json").out)[0]["paid"] == first.cost + second.cost > 0
+    assert (
+        json.loads(machine.run("mycel", "settle", supplier, "--json").out)[0]["paid"]
+        == sum(it.cost for it in bought)
+        > 0
+    )
     assert mycel.balance(ledger.SUPPLIER + supplier) == 0
     mycel.assert_balanced()
     os.killpg(int((machine.home / ".umwelten/supplier/runtime.pid").read_text().split()[0]), signal.SIGKILL)

@@ -79,6 +79,8 @@ class Upstream(contextlib.AbstractContextManager):
             ]
             return web.json_response({"data": found, "model": SECRET}, status=200 if "embed" in body["model"] else 404)
         prompt = str(body["messages"][-1]["content"])
+        if prompt.startswith("RAW "):
+            return web.Response(text=prompt[4:])
         told = dict(zip(prompt.split(), prompt.split()[1:], strict=False))
         fault = told.get("FAULT", seen.place) if "embed" not in body["model"] else "404"
         if fault.isdigit():

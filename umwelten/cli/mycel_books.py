@@ -9,13 +9,14 @@ from typing import Annotated, Any
 
 import typer
 
+from umwelten.channels.terminal.text import counted
 from umwelten.cli import common
 from umwelten.cli import mycel_common as shared
 from umwelten.exchange import books, holds, ledger, parties
 from umwelten.exchange.audit import audit as audited
 from umwelten.exchange.prices import dollars
 from umwelten.exchange.store import lock_books
-from umwelten.exchange.tables import CLIENTS, ENTRIES, SUPPLIERS
+from umwelten.exchange.tables import APPLICATIONS, CLIENTS, ENTRIES, SUPPLIERS
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.files import saving
 from umwelten.infra.spreadsheets import csv_line
@@ -62,6 +63,13 @@ def balance(
     """Show a Balance, what is held of it, and what can be spent."""
     with shared.books(place, "read") as tx:
         account = parties.accounts_for(tx, owner, is_application, user)[1]
+        if is_application or user:
+            named, account = (
+                account,
+                ledger.payer_of(tx, parties.get(tx, APPLICATIONS, owner).client_id, owner, (user or "").strip()),
+            )
+            if account != named:
+                common.report(f"{named} has had no grant, so {account} pays.")
         reads = {
             "balance": ledger.balance,
             "held": ledger.held,
@@ -95,6 +103,9 @@ def usage(
         {"client": client, "application": application, "user": user},
     )
     with shared.books(place, "read") as tx:
+        for table, name in ((CLIENTS, client), (APPLICATIONS, application), (SUPPLIERS, supplier)):
+            if name:
+                parties.get(tx, table, name)
         rows = books.usage(tx, headings, shared.period_of(since, until, month), **only, model=model, supplier=supplier)
     cells: dict[str, Any] = {name.upper(): lambda row, name=name: row[name] for name in headings}
     counts = {"REQUESTS": "requests", "TOKENS IN": "prompt_tokens", "TOKENS OUT": "completion_tokens"}
@@ -184,7 +195,7 @@ def audit(place: shared.Place = None, as_json: common.AsJson = False) -> None:
         for check, faults in found.faults.items():
             print(f"{'FAILED' if faults else 'ok':6}  {check}", *(f"        {each}" for each in faults), sep="\n")
         print("", *(f"{dollars(total):>16}  {kind}" for kind, total in found.totals.items()), sep="\n")
-        counts = f"{found.entries:,} entries, {found.requests:,} requests, {found.holds:,} holds"
+        counts = f"{found.entries:,} entries, {counted(found.requests, 'request')}, {counted(found.holds, 'hold')}"
         print(f"\nThe books {'balance' if found.is_clean else 'do not balance'}: {counts}.")
     raise typer.Exit(0 if found.is_clean else 1)
 

@@ -1,5 +1,6 @@
 """What the `mycel` commands have in common: the database, amounts and periods."""
 
+import calendar
 import contextlib
 import json
 import re
@@ -63,9 +64,12 @@ def period_of(since: str | None, until: str | None, month: str | None) -> Period
         if since or until:
             raise InputError("Give either --month, or --since and --until")
         first = _day("--month", f"{month.strip()}-01", "a month such as 2026-01")
-        return Period(_seconds(first), _seconds((first + timedelta(31)).replace(day=1)))
+        return Period(_seconds(first), _seconds(first) + 86400 * calendar.monthrange(first.year, first.month)[1])
     start = _seconds(_day("--since", since)) if since else 0
-    return Period(start, _seconds(_day("--until", until)) + 86400) if until else Period(start)
+    end = _seconds(_day("--until", until)) + 86400 if until else None
+    if since and end is not None and end <= start:
+        raise InputError("--since is later than --until")
+    return Period(start) if end is None else Period(start, end)
 
 
 def show(rows: Sequence[dict[str, Any]], as_json: bool, cells: dict[str, Any], nothing: str) -> None:

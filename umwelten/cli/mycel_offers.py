@@ -48,7 +48,11 @@ def sync(
 
     def declare() -> None:
         with shared.books(place, "write") as tx:
-            offers.publish(tx, supplier, {"offers": listed, "guarantees": parties.get(tx, SUPPLIERS, supplier).claimed})
+            if (found := parties.get(tx, SUPPLIERS, supplier)).kind == "agent":
+                raise InputError(
+                    f"{supplier} is an agent, and publishes its own Offers; `offers disable` takes one out"
+                )
+            offers.publish(tx, supplier, {"offers": listed, "guarantees": found.claimed})
 
     declare()
     lasting = f"again every {watch:g} minutes" if watch else "for 15 minutes; --watch keeps them fresh"

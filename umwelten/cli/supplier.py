@@ -240,6 +240,15 @@ def install_service(
 _NOTHING = "No model was found. Start a runtime such as Ollama, or name a model to download with --serve."
 
 
+def _nothing_in(stock: Stock) -> str:
+    options = stock.options
+    if not (options.runtime or options.providers or options.models):
+        return _NOTHING
+    named = f" named {' or '.join(options.models)}" * bool(options.models)
+    places = ", ".join(f"{it.url}/models" for it in stock.runtimes) or "the managed runtime"
+    return f"No model{named} is listed at {places}."
+
+
 def _serve(
     found: dict[str, Any], url: str | None, credential: str | None, guarantees: str | None, resumes: bool, afresh: bool
 ) -> None:
@@ -257,7 +266,7 @@ def _serve(
             _keep(folder, options, exchange)
             folder.save_secret("runtime-key", key or "")
             if not stock.served:
-                common.report(f"{_NOTHING} This keeps looking.")
+                common.report(f"{_nothing_in(stock)} This keeps looking.")
             await Agent(stock, exchange, common.report).run(stop_signal(), afresh=afresh)
 
     common.run_turns(work())
@@ -297,7 +306,7 @@ async def _probed(found: dict[str, Any]) -> Stock:
     key = found.pop("runtime_key", None)
     async with open_stock(Options(**found), Folder(), key, common.report) as stock:
         if not stock.served:
-            raise ServiceError(_NOTHING)
+            raise ServiceError(_nothing_in(stock))
         for each in stock.served.values():
             await stock.examine(each, afresh=True)
     return stock

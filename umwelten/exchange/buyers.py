@@ -37,7 +37,7 @@ class Buyers:
             raise _unauthorized("The request needs a key or a token, as `Authorization: Bearer …`")
         if bearer.startswith(parties.KEY_PREFIX):
             found = await self._database.read(lambda tx: _with_client(tx, parties.with_key(tx, APPLICATIONS, bearer)))
-            subject: object = unquote((end_user or "").encode("latin-1", "replace"))
+            subject: object = unquote((end_user or "").encode("latin-1", "replace"), errors="surrogateescape")
             missing = f"With a key, the header {END_USER} has to name the End User"
         else:
             found, subject = await self._signed_for(bearer)

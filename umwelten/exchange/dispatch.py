@@ -80,13 +80,7 @@ class Dispatch:
             listed = await self._means.database.read(offers.listed, order.model)
             self._choice = selection.choose(listed, order.needs, self._means.connections.open)
         if not self._choice.ranked:
-            considered = self._choice.for_the_buyer()
-            reasons = ", ".join(each["reason"] for each in considered) or "nobody offers it"
-            told = f"No Offer of {order.model} can take this request: {reasons}"
-            self._answer = Refused(503, "no_eligible_offer", told, considered=considered)
-            if any(each["reason"] == selection.TOO_LONG for each in considered):
-                told = f"The prompt has {order.prompt_tokens:,} tokens, which is more than the model's context length"
-                self._answer = Refused(400, "context_length_exceeded", told, param="messages")
+            self._answer = self._choice.refusal(order.model, order.needs)
         self.moved_at = time.monotonic()
         return [each.supplier.id for each, _ in self._choice.ranked]
 
@@ -206,11 +200,13 @@ class Dispatch:
         """The books come first, so a buyer who has the whole reply finds the Charge there, and its slot free."""
         relay, rest, kept = self._relay, b"", None
         try:
-            if relay and ending.outcome == "completed":
+            if relay and (
+                ending.outcome == "completed" or (ending.outcome == "credit-exhausted" and relay.has_a_whole_reply)
+            ):
                 rest, kept = relay.ending(int(min(ending.completion_tokens, self.tokens)))
             async with self._step:
                 settled = await self._settle(replace(ending, failures=self._failures, reply=kept))
-            if ending.outcome == "completed" and settled != "completed" and not self._order.is_streamed:
+            if rest and settled != ending.outcome and not self._order.is_streamed:
                 rest, self._answer = b"", unavailable("this request was given up for lost")
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._means.stall_seconds):

@@ -108,7 +108,7 @@ class Exchange:
                     lost.interrupt("this request was given up for lost")
         if await self.database.read(holds.abandoned):
             left = await self.database.write(holds.settle_abandoned)
-            log.warning("Settled %d requests that another process had left.", len(left))
+            log.warning("Requests that another process had left are settled: %d.", len(left))
             await asyncio.gather(*map(self.workflows.end, left))
         for name in await self.database.read(self._unwelcome) if self.connections.open else ():
             self.connections.end(name, "the Supplier is disabled, or has a new key", connections.REJECTED)

@@ -181,7 +181,9 @@ def _has_room(tx: Connection, order: Order, supplier: Row[Any], request_id: str)
     counts = sum(each.client_id == client.id for each in others), len(subjects), subjects.count(order.buyer.subject)
     for whose, cap, count in zip(("Client", "Application", "End User"), caps, counts, strict=True):
         if cap and count >= cap:
-            raise Refused(429, "too_many_requests", f"The {whose} may have {cap:,} requests at once", LATER)
+            raise Refused(
+                429, "too_many_requests", f"The {whose} is at its limit of requests at once, which is {cap:,}", LATER
+            )
     return not supplier.max_concurrent or sum(it.supplier_id == supplier.id for it in others) < supplier.max_concurrent
 
 

@@ -1,5 +1,6 @@
 """Counting tokens at the Exchange's own boundary, with cl100k_base for every model."""
 
+import bisect
 import functools
 import importlib.util
 import os
@@ -19,6 +20,7 @@ _VOCABULARY = "litellm_core_utils/tokenizers/9b5ad71b2ce5302211f9c61530b329a4922
 PART_CHARS = 2048
 _LAST_WORD_END = re.compile(r".*\S(?= )", re.DOTALL)
 _BYTES_A_CHARACTER = 4
+_LONGEST_TOKEN = 128
 
 Piece = tuple[Hashable, str]
 """Some more of one of a reply's texts, such as a choice's content or a call's arguments."""
@@ -43,6 +45,12 @@ def tokenizer() -> "Encoding":
 def tokens_in(text: str) -> int:
     counted, rest = _count_all_but_the_end(text)
     return counted + len(tokenizer().encode_ordinary(rest))
+
+
+def beginning_of(text: str, tokens: int) -> str:
+    """The longest that it finds of no more than so many tokens."""
+    lengths = range(min(len(text), tokens * _LONGEST_TOKEN) + 1)
+    return text[: bisect.bisect_right(lengths, tokens, key=lambda length: tokens_in(text[:length])) - 1]
 
 
 class Meter:

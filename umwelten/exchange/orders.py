@@ -20,6 +20,7 @@ CHAT, EMBEDDINGS = "/chat/completions", "/embeddings"
 MESSAGE_TOKENS = 4
 IMAGE_TOKENS, SMALL_IMAGE_TOKENS = 1000, 85
 MOST_CHOICES = 16
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 # These say how to answer. Any other field may be read by the model, and is counted.
 _SETTINGS = {
     *("model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n", "temperature", "top_p", "top_k"),
@@ -70,7 +71,9 @@ def order_of(buyer: Buyer, path: str, body: object, headers: Mapping[str, str]) 
     if not parties.is_a_name(model := body.get("model")):
         raise invalid("`model` must name a model; GET /v1/models lists them", "model")
     tokens = sum(_of_a_chat(body) if path == CHAT else _of_an_input(body.get("input")))
-    tokens += sum(_of(value) for name, value in body.items() if name not in {*_SETTINGS, "messages", "input"})
+    tokens += sum(
+        _of(value) for name, value in body.items() if name not in {*_SETTINGS, "messages" if path == CHAT else "input"}
+    )
     limits = [_whole(body, name, 2**31) for name in ("max_tokens", "max_completion_tokens")]
     most = max(filter(None, limits), default=0) * (_whole(body, "n", MOST_CHOICES) or 1) or None
     key = headers.get("idempotency-key")
@@ -141,6 +144,10 @@ def _of_a_chat(body: Json) -> Iterator[int]:
     ):
         raise invalid("`messages` must be a list of one or more objects, each with a `role`", "messages")
     for message in messages:
+        if message["role"] not in _ROLES:
+            raise invalid(f"A message's `role` must be one of {', '.join(_ROLES)}", "messages")
+        if message.get("audio"):
+            raise _unpriced("a message's `audio`", "messages")
         yield MESSAGE_TOKENS + sum(_of(value) for name, value in message.items() if name not in ("role", "content"))
         if not isinstance(content := message.get("content"), str | list | None):
             raise invalid("A message's `content` must be a text or a list of parts", "messages")

@@ -39,6 +39,13 @@ class Credit(Protocol):
 class OutOfCredit(Exception):
     """The next chunk is not covered, and is not relayed."""
 
+    def __init__(self, needed: int) -> None:
+        self.needed = needed
+
+
+class Overrun(SupplyFailure):
+    """The model takes no notice of the request's limit."""
+
 
 class BuyerStalled(Exception):
     """It has stopped reading."""
@@ -51,13 +58,21 @@ class Relay:
         self.meter = Meter()
         self.has_begun = False
         """The buyer has had some of the reply, so no other Supplier can take over."""
-        self.has_finished = False
-        """The Supplier has said that the reply is whole."""
+        self._ended: dict[int, bool] = {}
+        """Of each choice that has begun, whether the Supplier has said that it is whole."""
         self.withheld_tokens = 0
         self.upstream_usage: tuple[int | None, int | None] = (None, None)
         self._whole: Json = {}
         self._unsent: list[bytes] = []
         self._kept = bytearray() if order.repeat_key else None
+
+    @property
+    def has_finished(self) -> bool:
+        return bool(self._ended) and all(self._ended.values())
+
+    @property
+    def has_a_whole_reply(self) -> bool:
+        return bool(self._whole)
 
     async def run(self, reply: AsyncIterator[int | bytes], line: Line, begin: Callable[[], Awaitable[None]]) -> None:
         """All but the reply's end, which waits for the books. `begin` is called before the first byte is sent."""
@@ -68,7 +83,18 @@ class Relay:
                     raise SupplyFailure("it sent no status")
                 if status != 200:
                     raise SupplyFailure(await _complaint(reply), status if 300 <= status < 600 else None)
-                await (self._stream(reply, line, begin) if self._order.is_streamed else self._take_whole(reply))
+                try:
+                    await (self._stream(reply, line, begin) if self._order.is_streamed else self._take_whole(reply))
+                except Overrun:
+                    if not self.has_begun:
+                        raise
+                    ends = [
+                        {"index": it, "delta": {}, "finish_reason": "length"}
+                        for it, is_over in self._ended.items()
+                        if not is_over
+                    ]
+                    self._unsent.append(self._event({"choices": ends}))
+                    await self._flush(line, begin)
         except (TimeoutError, SupplyFailure) as error:
             if not (self.has_finished and self._order.body.get("n") in (None, 1)):  # then only its usage is lost
                 raise (
@@ -103,8 +129,17 @@ class Relay:
         self.upstream_usage = replies.usage_in(found.get("usage"))
         if self._order.path == CHAT:
             part = replies.chat_part(found, is_whole=True, as_name="message")
-            await self._cover(part.pieces)
-            self._whole = self._head | {"object": "chat.completion", "choices": part.choices}
+            whole = self._head | {"object": "chat.completion"}
+            try:
+                await self._cover(part.pieces)
+            except OutOfCredit as lack:
+                # If nothing were sold, the same little credit could have a Supplier write again and again.
+                part = replies.cut_short(part, int(self._credit.tokens))
+                self.meter.add_within(part.pieces, float("inf"))
+                self.withheld_tokens = lack.needed - self.meter.count()
+                self._whole = whole | {"choices": part.choices}
+                raise
+            self._whole = whole | {"choices": part.choices}
         else:
             self._whole = {
                 "object": "list",
@@ -139,7 +174,8 @@ class Relay:
         await self._cover(part.pieces)
         if part.choices:
             self._unsent.append(self._event({"choices": part.choices}))
-        self.has_finished |= part.has_finished
+        for each in part.choices:
+            self._ended[each["index"]] = self._ended.get(each["index"]) or bool(each["finish_reason"])
         return bool(part.pieces) or part.has_finished
 
     async def _cover(self, pieces: list[Piece]) -> None:
@@ -147,13 +183,12 @@ class Relay:
         most = 4 * self._order.most_tokens + 64 if self._order.most_tokens else float("inf")
         while (needed := self.meter.add_within(pieces, min(self._credit.tokens, most))) is not None:
             if needed > most:
-                raise SupplyFailure("it wrote far more than was asked for")
+                raise Overrun("it wrote far more than was asked for")
             self._deadline.reschedule(None)
             await self._credit.extend(2 * needed)
             self._wait_again()
             if needed > self._credit.tokens:
-                self.withheld_tokens = 0 if self._order.is_streamed else needed
-                raise OutOfCredit
+                raise OutOfCredit(needed)
 
     async def _flush(self, line: Line, begin: Callable[[], Awaitable[None]]) -> None:
         self._deadline.reschedule(None)

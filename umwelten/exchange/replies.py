@@ -8,7 +8,7 @@ from typing import Any
 
 import pydantic_core
 
-from umwelten.exchange.meter import Piece
+from umwelten.exchange.meter import Piece, beginning_of, tokens_in
 from umwelten.exchange.orders import Order
 from umwelten.exchange.refusals import LATER, Refused
 from umwelten.infra.errors import one_line
@@ -16,7 +16,7 @@ from umwelten.infra.errors import one_line
 MOST_BYTES = 64 * 2**20
 DONE = b"data: [DONE]\n\n"
 _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
-# The last are a model's own signed thoughts, which it needs back. They repeat the reasoning, and are not counted.
+# The last are a model's own signed thoughts, which it needs back. They count only without the reasoning.
 _PASSED = ("role", *_TEXTS, "tool_calls", "function_call", "reasoning_details")
 _OVERFLOW = re.compile(
     r"context[ _-]?(length|window|size)|(prompt|input) is too long|maximum (prompt|model) length", re.I
@@ -112,6 +112,8 @@ def chat_part(found: Json, *, is_whole: bool, as_name: str) -> Part:
         for choice in found["choices"] if is_whole or not found.get("usage") else found.get("choices") or ():
             given, index = choice["message"] if is_whole else choice.get("delta") or {}, int(choice.get("index") or 0)
             said = {name: given[name] for name in _PASSED if name in given}
+            if not _is_a_message(said) or (is_whole and said.keys() <= {"role"}):
+                raise TypeError
             calls = [_call(each, place) for place, each in enumerate(said.get("tool_calls") or ())]
             said |= {"tool_calls": calls} if calls else {}
             pieces += _pieces(index, said, calls)
@@ -124,6 +126,30 @@ def chat_part(found: Json, *, is_whole: bool, as_name: str) -> Part:
     if is_whole and not choices:
         raise SupplyFailure("its reply has no choice")
     return Part(choices, pieces, found.get("usage"))
+
+
+def cut_short(whole: Part, tokens: int) -> Part:
+    """As if the model had stopped after so many of our tokens."""
+
+    def kept(text: object) -> str:
+        nonlocal tokens
+        found = beginning_of(text, tokens) if isinstance(text, str) else ""
+        tokens -= tokens_in(found)
+        return found
+
+    choices = []
+    for choice in whole.choices:
+        said, message = choice["message"], {"role": "assistant"}
+        thought = "reasoning_content" if said.get("reasoning_content") else "reasoning"
+        message |= {name: kept(said.get(name)) for name in (thought, "content") if said.get(name) or name == "content"}
+        calls = [
+            call | {"function": {name: kept(call["function"].get(name)) for name in ("name", "arguments")}}
+            for call in said.get("tool_calls") or ()
+            if tokens > 0 and call.get("function")
+        ]
+        more = {"tool_calls": calls} if calls else {}
+        choices.append({"index": choice["index"], "message": message | more, "finish_reason": "length"})
+    return chat_part({"choices": choices}, is_whole=True, as_name="message")
 
 
 def embeddings_in(found: Json, order: Order) -> list[Json]:
@@ -161,6 +187,14 @@ def _count(value: object) -> int | None:
     return value if type(value) is int and 0 <= value < 2**40 else None
 
 
+def _is_a_message(said: Json) -> bool:
+    """Some vendors give a list of parts as its content."""
+    texts = (
+        said.get(name) for name in ("role", *_TEXTS) if not (name == "content" and isinstance(said.get(name), list))
+    )
+    return all(isinstance(each, str | None) for each in texts)
+
+
 def _call(given: Json, place: int) -> Json:
     return {"index": place} | {
         name: given[name] for name in ("index", "id", "type", "function", "custom", "extra_content") if name in given
@@ -171,6 +205,8 @@ def _pieces(index: int, said: Json, calls: list[Json]) -> Iterator[Piece]:
     texts: list[tuple[object, object]] = [(name, said.get(name)) for name in _TEXTS]
     if said.get("reasoning_content"):  # some servers give the same under both names
         texts.pop()
+    elif not said.get("reasoning"):
+        texts += [("reasoning", it.get("text") or it.get("summary")) for it in said.get("reasoning_details") or ()]
     for place, call in [
         *((int(it["index"]), it.get("function") or it.get("custom")) for it in calls),
         (-1, said.get("function_call")),

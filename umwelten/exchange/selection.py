@@ -7,6 +7,7 @@ from typing import Any
 
 from umwelten.exchange.offers import CAPABILITIES, Listed
 from umwelten.exchange.prices import MILLION, Prices
+from umwelten.exchange.refusals import FINAL, Refused
 
 STALE_SECONDS = 15 * 60
 TOO_LONG = "prompt-too-long"
@@ -31,11 +32,26 @@ class Choice:
     """The best first."""
     considered: Sequence[Json] = field(default=())
     """For the operator's audit."""
+    capabilities: frozenset[str] = frozenset()
+    """That all Offers of the model have."""
 
-    def for_the_buyer(self) -> list[Json]:
-        """Each reason once, so that not even the number of Suppliers shows."""
-        reasons = dict.fromkeys((each["model"], each["reason"]) for each in self.considered if "reason" in each)
-        return [{"model": model, "eligible": False, "reason": reason} for model, reason in sorted(reasons)]
+    def refusal(self, model: str, needs: Needs) -> Refused:
+        """For a choice of none. It gives each reason once, so that not even the number of Suppliers shows."""
+        reasons = sorted({each["reason"] for each in self.considered})
+        if TOO_LONG in reasons:
+            told = f"The prompt has {needs.prompt_tokens:,} tokens, which is more than the model's context length"
+            return Refused(400, "context_length_exceeded", told, param="messages")
+        wanted = {
+            "missing-capability": needs.capabilities - self.capabilities,
+            "missing-guarantee": needs.guarantees,
+            "wrong-quantization": needs.quantizations,
+            "insufficient-context": [f"{needs.context_tokens:,} tokens"],
+        }
+        named = [f"{it} (it needs {', '.join(sorted(wanted[it]))})" if it in wanted else it for it in reasons]
+        told = f"No Offer of {model} can take this request: {', '.join(named) or 'nobody offers it'}"
+        is_lasting = reasons and {*reasons} <= {*wanted, "model-not-allowed"}
+        considered = [{"model": model, "eligible": False, "reason": it} for it in reasons]
+        return Refused(503, "no_eligible_offer", told, FINAL if is_lasting else None, considered=considered)
 
 
 def obstacle_to(listed: Listed, needs: Needs, connected: Container[str]) -> str | None:
@@ -80,8 +96,9 @@ def choose(offers: Sequence[Listed], needs: Needs, connected: Container[str]) ->
                 about | {"rankingPrice": _price(prices), "score": score, "terms": terms},
             )
         )
+    common = frozenset(CAPABILITIES).intersection(*(each.offer.capabilities for each in offers))
     scored.sort(key=lambda each: each[0])
-    return Choice([each[1] for each in scored], [*(each[2] for each in scored), *considered])
+    return Choice([each[1] for each in scored], [*(each[2] for each in scored), *considered], common)
 
 
 def catalogue(offers: Sequence[Listed], connected: Container[str]) -> list[Json]:

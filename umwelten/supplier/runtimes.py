@@ -87,6 +87,8 @@ class Backend:
     async def forward(self, served: Served, path: str, body: Json) -> AsyncGenerator[int | bytes, None]:
         """The status, and then the body as it comes. Closing this closes the connection, which stops the model."""
         url, headers = served.runtime.url + path, served.runtime.headers
+        if limit := body.get("max_completion_tokens"):  # Ollama knows only the older name
+            body = body | {"max_tokens": min(limit, body.get("max_tokens") or limit)}
         try:
             async with self.session.post(
                 url, json=body, headers=headers, allow_redirects=False, **route_to(url)

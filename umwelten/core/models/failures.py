@@ -40,7 +40,8 @@ class ProviderError(Exception):
     def __init__(self, message: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         self.status = status
-        self.retry_after = _retry_after({name.lower(): value for name, value in (headers or {}).items()})
+        named = {name.lower(): value for name, value in (headers or {}).items()}
+        self.retry_after, self.is_final = _retry_after(named), named.get("x-should-retry") == "false"
 
     @property
     def is_overflow(self) -> bool:
@@ -86,7 +87,7 @@ def retry_or_stop(
     attempts_allowed = min(attempts_allowed, ATTEMPTS_BEFORE_FALLBACK) if has_fallback else attempts_allowed
     passing = error.status is None or error.status in _PASSING_STATUSES or error.status >= 500
     out_of_credit = error.status == 429 and "insufficient_quota" in str(error)
-    if not passing or out_of_credit or failures >= attempts_allowed:
+    if not passing or error.is_final or out_of_credit or failures >= attempts_allowed:
         return None
     if error.retry_after is not None:
         return Retry(error.retry_after) if error.retry_after <= patience else None

@@ -7,7 +7,9 @@ import { count, moment, money } from "../lib/format.js";
 import { PANEL_SERVICES, panel } from "../lib/panel.js";
 import { acting, choice, empty, figures, tile } from "../lib/widgets.js";
 
-const signed = (micros) => `${micros < 0 ? "\u2212" : ""}${money(Math.abs(micros))}`;
+// Books are shown to the micro-dollar, or a small Charge would leave a Balance looking the same.
+const EXACT = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
+const signed = (micros) => `${micros < 0 ? "\u2212" : ""}${EXACT.format(Math.abs(micros) / 1e6)}`;
 
 function by(heading, rows, nameOf) {
   const cells = (each) => [
