@@ -9,6 +9,7 @@ from tests.support import parts
 from tests.support.machine import ROOT
 from tests.support.stand_in import Response, stand_in
 from umwelten.core.models.providers import PROVIDERS
+from umwelten.infra.files import lock_file
 from umwelten.infra.programs import OLLAMA
 from umwelten.infra.settings import settings
 
@@ -16,8 +17,9 @@ pytestmark = pytest.mark.timeout(1800)
 
 
 @pytest.fixture
-def bare_machine(machine):
-    """No key, no local runtime, and a registry that has nothing."""
+def bare_machine(machine, tmp_path_factory):
+    """No key, no local runtime, and a registry that has nothing. Two models at once take far longer than in turn."""
+    machine.enter_context(lock_file(tmp_path_factory.getbasetemp().parent / "real-model.lock"))
     with parts.download("Ollama"):
         OLLAMA.fetch()
     url, _ = machine.enter_context(stand_in(lambda _: Response({"errors": []}, 404)))

@@ -146,6 +146,7 @@ def test_a_seeded_run_with_hang_ups_drops_and_kills_leaves_clean_books(own, upst
     def buy(number):
         """Like a client with retries: under one key, until it has an answer or chooses to hang up."""
         buyer, prompt, patience = plans[number]
+        prompt += f" HOLD {patience}" * bool(patience)  # so that the reply cannot end before the hang-up
         while True:
             with (
                 contextlib.suppress(httpx2.TransportError),
