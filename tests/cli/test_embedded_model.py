@@ -36,6 +36,7 @@ def ask(machine, *arguments, **options):
     return process
 
 
+@pytest.mark.full
 def test_a_model_imported_from_hugging_face_answers_and_one_can_be_pulled_from_a_registry(bare_machine):
     machine, shared = bare_machine, settings().cache
     assert ask(machine, "-m", "embedded:smollm2-135m", "Say hello.").out.strip()

@@ -79,6 +79,7 @@ def test_a_llama_swap_configuration_names_each_model_once(machine):
     assert (big[2], big[3], big[-1]) == (str(machine.work / "a b/Big-Q4-00001-of-00002.gguf"), "--mmproj", "${PORT}")
 
 
+@pytest.mark.full
 def test_usage_adds_up_both_stores_and_never_takes_an_unknown_price_for_zero(machine):
     machine.model(lambda _: "Hi.")
     machine.write("../.umwelten/models.json", '{"vllm:model": {"prompt": 1000, "completion": 2000}}')

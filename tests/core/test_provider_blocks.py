@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.formats import anthropic_stream
 from tests.support.stand_in import events, stand_in
 from tests.support.waiting import until
@@ -16,6 +18,7 @@ BLOCKS = [
 CALL = {"type": "tool_use", "id": "toolu_01", "name": "halt", "input": {}}
 
 
+@pytest.mark.full
 def test_thinking_blocks_survive_a_restart_in_order_and_another_model_gets_none(machine):
     def answer(request):
         first = len(request.json["messages"]) == 1

@@ -47,7 +47,7 @@ async def test_a_provider_is_called_at_its_address_with_its_key(
 
         assert (await Interaction({"provider": name, "name": "anthropic/claude"}).chat("Hello.")).content == "Hi."
 
-    [request] = received
+    [request] = (each for each in received if (name, each.path) != ("mycel", "/v1/models"))  # that is for its prices
     assert (request.path, request.json["model"]) == ("/v1/chat/completions", "anthropic/claude")
     assert request.headers["authorization"] == ("Bearer test-key" if key else None)
     assert request.json.get("chat_template_kwargs") == ({"enable_thinking": False} if "nothink" in name else None)

@@ -66,6 +66,7 @@ def test_an_unreachable_database_is_named_without_its_password():
     assert "hunter2" not in str(failure.value)
 
 
+@pytest.mark.full
 async def test_habitats_that_share_a_database_do_not_share_sessions(engine, either_store, tmp_path):
     model = ScriptedModel(lambda request: str(len(request.messages)))
     answers = []

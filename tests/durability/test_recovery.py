@@ -298,10 +298,10 @@ def test_a_turn_goes_on_when_the_server_dies_just_as_its_worker_starts(machine):
         from umwelten.infra.temporal_server import EMBEDDED_TEMPORAL
         from umwelten.workers import assembly
 
-        def assemble_in_an_outage(*arguments):
+        def assemble_in_an_outage(*arguments, **options):
             assembly.assemble = real
             EMBEDDED_TEMPORAL.stop()
-            return real(*arguments)
+            return real(*arguments, **options)
 
         logging.basicConfig()
         logging.getLogger("umwelten").setLevel(logging.DEBUG)

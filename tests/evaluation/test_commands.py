@@ -169,6 +169,7 @@ def test_one_prompt_goes_to_several_models_with_the_originals_flags(machine):
     )
 
 
+@pytest.mark.full
 def test_suites_are_run_listed_compared_ranked_and_combined(machine):
     def script(request):
         if '"winner"' in request.system:

@@ -116,6 +116,7 @@ def test_undoing_keeps_what_people_wrote_since_and_goes_from_the_latest_back(tmp
     assert rules.read_bytes() == edited
 
 
+@pytest.mark.full
 def test_a_real_conversation_becomes_a_case_that_notices_when_the_habitat_changes(machine):
     def script(request):
         if '"score"' in request.system:
@@ -167,6 +168,7 @@ def test_a_case_is_added_to_a_suite_however_that_is_written(tmp_path, text):
     assert file.read_bytes() == saved
 
 
+@pytest.mark.full
 def test_a_scheduled_suite_is_silent_until_it_regresses_and_then_tells_a_chat(machine):
     days = [30]
     asked = machine.model(lambda request: f"Welcome, you have {days[0]} days.").requests

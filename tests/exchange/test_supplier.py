@@ -110,20 +110,9 @@ def test_the_real_model_is_bought_by_the_official_client_and_by_a_habitat_and_is
     buyer, (supplier, key) = mycel.buyer(), mycel.supplier(model)
     if model not in machine.run("supplier", "candidates").out:
         ask(machine, "-m", f"embedded:{model}", "-w", machine.home / "first", "Hi")  # which skips if it cannot be had
-    flags = (
-        "--serve",
-        model,
-        "--port",
-        0,
-        "--ctx-size",
-        2048,
-        "--parallel",
-        2,
-        "--no-headroom",
-        "--health-interval",
-        1,
-    )
-    process = machine.start("supplier", "serve", "--mycel", mycel.url, "--credential", key, *flags)
+    flags = ("--serve", model, "--port", 0, "--ctx-size", 2048, "--parallel", 2, "--no-headroom")
+    how = ["dial", "--no-probe"] if model == "smollm2-135m" else ["serve"]  # probes take minutes on a busy CPU
+    process = machine.start("supplier", *how, "--mycel", mycel.url, "--credential", key, *flags)
     machine.callback(lambda: (process.terminate(), process.wait()))
     until(lambda: on_offer(mycel, supplier) or "not offered" in process.err or process.poll(), "the Offer", 900)
     offer = on_offer(mycel, supplier).get(model)

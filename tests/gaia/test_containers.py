@@ -32,6 +32,7 @@ def test_the_example_lives_a_habitats_whole_life_with_a_model_on_gaias_loopback(
     assert [line for line in promised if line not in printed] == []
 
 
+@pytest.mark.full
 def test_tools_rest_and_the_command_line_start_identical_containers(gaia):
     gaia.api("POST", "secrets", {"name": "SHOP_KEY", "value": PLAIN})
     ada = gaia.create("desk", secretBindings=["SHOP_KEY"], hostname="desk.example.com", config=RUNS_COMMANDS)
@@ -111,6 +112,7 @@ def test_a_habitat_holds_no_others_secrets_and_none_of_gaias_authority(host, doc
     ]
 
 
+@pytest.mark.full
 def test_two_gaias_on_one_engine_each_touch_only_their_own(host, docker):
     one, two = (Gaia(host, docker, folder=name, wait=False) for name in ("one", "two"))
     first, second = (each.wait().create("desk") for each in (one, two))

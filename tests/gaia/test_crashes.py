@@ -110,6 +110,7 @@ def test_a_habitat_works_on_while_gaia_is_down_and_is_found_again(gaia, host, sc
 @pytest.mark.parametrize(
     ("request_line", "is_done"), [(r"GET /containers/[\w-]+/json", False), full(REMOVE, False), full(REMOVE, True)]
 )
+@pytest.mark.full
 def test_killing_gaia_while_a_habitat_goes_to_sleep_loses_nothing(host, docker, killer, script, request_line, is_done):
     gaia = killer.gaia = Gaia(host, docker, env=killer.tap | SLEEPY)
     ada = gaia.create("desk")
@@ -141,6 +142,7 @@ def test_killing_gaia_during_a_removal_finishes_it(host, docker, killer, request
     assert (gaia.containers(), docker.client.volume_labels(volume)) == ([], None)
 
 
+@pytest.mark.full
 def test_a_container_that_is_killed_mid_task_is_restarted_and_the_task_completes(gaia, host, docker, script, request):
     ada = gaia.create("desk", config=RUNS_COMMANDS)
     once = ada.begin(calls(["bash", {"command": "echo ran >> marks; sleep 600"}]))

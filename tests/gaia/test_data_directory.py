@@ -55,6 +55,7 @@ def test_without_docker_the_state_is_named_and_asks_wait_through_a_restart(bare)
     assert "no habitat" in gaia.cli("ask", "desk", "Hello", expect=1).err
 
 
+@pytest.mark.full
 def test_an_ask_is_followed_through_gaias_restart_and_its_webhook_is_told_of_its_end(bare):
     gaia = Gaia(bare)
     configure(gaia.data, name="Gaia", allowedHosts=["127.0.0.1"])

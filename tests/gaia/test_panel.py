@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.gaia.running import SLOW_SECONDS
@@ -15,6 +16,7 @@ export default {
 """
 
 
+@pytest.mark.full
 def test_the_panel_starts_a_habitat_and_frames_its_components(gaia, request):
     ada = gaia.create("pantry", name="<b>Pantry</b>", config={"approvals": {"create_component": "allow"}})
     gaia.create("pictureless", image="no-such-image")

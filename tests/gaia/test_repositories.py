@@ -70,6 +70,7 @@ def running(name):
     }
 
 
+@pytest.mark.full
 def test_three_bridge_agents_are_provisioned_and_asked_at_once_and_run_their_own_commands(host, docker):
     configure(host.home / "gaia-data", name="Gaia", agents=[bridge(host, name) for name in PROJECTS])
     gaia = Gaia(host, docker)

@@ -1,6 +1,7 @@
 """GitHub's tokens, the storage relay and the SaaS registry, each against a stand-in."""
 
 import jwt
+import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
@@ -76,6 +77,7 @@ def test_a_habitat_gets_github_and_storage_tokens_for_its_own_scope_alone(bare):
     assert [shop.post(path, json={}).status_code for path in ("/github/token", "/storage/token")] == [501, 501]
 
 
+@pytest.mark.full
 def test_an_announcement_outlasts_an_outage_and_a_crash_and_has_no_key_unless_asked_to(bare):
     status = [503]
     with stand_in(lambda _: Response({"created": True, "agentKey": "k1"}, status[0])) as (url, received):

@@ -43,6 +43,7 @@ def test_a_stream_from_a_dormant_habitat_has_one_task_and_then_the_answer(gaia):
     assert "/reset" in command["parts"][0]["text"]
 
 
+@pytest.mark.full
 def test_running_work_keeps_a_habitat_awake_and_a_parked_task_does_not(host, docker, script):
     gaia = Gaia(host, docker, env=SLEEPY)
     ada, other = gaia.create("desk"), gaia.create("idler")
@@ -125,6 +126,7 @@ def test_the_cap_evicts_the_longest_idle_and_queues_the_rest(host, docker, scrip
     assert "SAY never" not in [each.prompt for each in host.scripted.requests]
 
 
+@pytest.mark.full
 def test_a_habitat_calls_a_peer_below_it_directly_and_gives_up_its_place_while_it_waits(host, docker):
     gaia = Gaia(host, docker, env={"GAIA_MAX_AWAKE": "1"})
     boss = gaia.create("boss", config=RUNS_COMMANDS)

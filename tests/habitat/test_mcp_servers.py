@@ -134,6 +134,7 @@ def test_one_sign_in_serves_the_habitat_and_is_refreshed(machine, port):
         assert f"umwelten mcp connect --url {url}" in machine.run("habitat", "Which?").err
 
 
+@pytest.mark.full
 def test_the_commands_try_the_reference_server(machine, everything):
     machine.model([Call("echo", {"message": "hum"}), lambda request: request.results[0]])
 

@@ -114,6 +114,7 @@ def test_exports_mask_secrets_and_keep_text_as_text(developer):
     assert KEY not in markdown + json.dumps(bare) + page
 
 
+@pytest.mark.full
 def test_digests_are_built_searched_summed_up_and_asked(developer, project):
     model, here = developer.model(scholar), ("-p", project)
     claude(developer.home, "bad", "UNREADABLE", cwd=project, days=5)
@@ -140,6 +141,7 @@ def test_digests_are_built_searched_summed_up_and_asked(developer, project):
     )
 
 
+@pytest.mark.full
 def test_a_habitats_session_is_pulled_replayed_probed_noted_and_compacted(machine):
     model = machine.model(lambda request: f"Answer {len(request.messages)}.")
     for prompt in ("First.", "Second."):
@@ -169,6 +171,7 @@ def test_a_habitats_session_is_pulled_replayed_probed_noted_and_compacted(machin
     assert (listed["id"], listed["messages"]) == ("habitat:t1", 7)
 
 
+@pytest.mark.full
 def test_schedules_digest_and_propose_and_the_proposal_waits_for_a_person(developer, project):
     model, here = developer.model(scholar), ("-p", project)
     configure(developer.work, name="Keeper")

@@ -40,7 +40,8 @@ def test_a_lesson_goes_where_its_words_suit_after_a_diff_and_only_once(knowledge
     assert (change.target, list(project.iterdir())) == (target, [])
     assert change.apply()
 
-    [(name, written)] = (before := files(project)).items()
+    before = files(project)
+    [(name, written)] = (each for each in before.items() if not each[0].startswith(".umwelten/promotions"))
     assert re.fullmatch(place, name)
     assert [line[1:] for line in change.diff.splitlines()[3:]] == written.decode().splitlines()
     assert (change.apply(), knowledge.promotion(text).diff, files(project)) == (False, "", before)

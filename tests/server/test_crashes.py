@@ -134,6 +134,7 @@ def test_a_retry_tells_no_word_twice_a_cancel_stops_the_model_and_a_drain_finish
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("count", [20, pytest.param(200, marks=pytest.mark.full)])
+@pytest.mark.full
 def test_two_servers_and_two_workers_finish_every_task_when_one_of_each_is_killed(postgresql, machine, count):
     halfway, killed = threading.Semaphore(0), threading.Event()
 

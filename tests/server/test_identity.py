@@ -138,6 +138,7 @@ def test_an_open_server_stays_on_loopback_until_the_first_token_and_a_new_key_vo
     assert server.stranger.get("/api/me").status_code == 401
 
 
+@pytest.mark.full
 def test_room_history_is_asked_of_the_callers_issuer_with_their_token(machine):
     machine.model(talkative)
     configure(machine.work)

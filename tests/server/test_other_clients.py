@@ -66,6 +66,7 @@ def test_the_mcp_conformance_scenarios_pass_without_a_model_or_a_token(machine, 
 
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("examples", [3, pytest.param(100, marks=pytest.mark.full)])
+@pytest.mark.full
 def test_schemathesis_finds_no_server_error(machine, examples):
     machine.model(talkative)
     machine.env |= {"HABITAT_API_KEY": KEY, "HABITAT_SECRET_WRITE_PREFIXES": "A"}

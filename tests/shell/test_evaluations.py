@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.evaluation.models import write_run
@@ -40,6 +41,7 @@ def test_the_page_stands_alone_and_its_grid_opens_each_transcript_as_text(tmp_pa
         assert (tab.page.locator("img").count(), tab.requested) == (0, [page.as_uri()])
 
 
+@pytest.mark.full
 def test_an_operator_sees_a_gate_refuse_a_skill_and_reads_why_in_the_panel(machine, new_tab, look):
     machine.model(clerk)
     machine.write("evals/shop.yaml", SUITE)

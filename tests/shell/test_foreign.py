@@ -15,6 +15,7 @@ def project(shop):
     configure(shop.work, **CONFIG)
 
 
+@pytest.mark.full
 def test_a_second_habitats_components_run_in_a_sandboxed_frame_with_its_token(machine, shop, project, new_tab):
     machine.model(talkative)
     configure(machine.work, name="warehouse")
