@@ -296,16 +296,18 @@ def test_a_turn_goes_on_when_the_server_dies_just_as_its_worker_starts(machine):
         import logging
         from umwelten import Interaction
         from umwelten.infra.temporal_server import EMBEDDED_TEMPORAL
-        from umwelten.workers import assembly
+        from umwelten.workers import engine
+
+        outages = [EMBEDDED_TEMPORAL.stop]
 
         def assemble_in_an_outage(*arguments, **options):
-            assembly.assemble = real
-            EMBEDDED_TEMPORAL.stop()
+            if outages:
+                outages.pop()()
             return real(*arguments, **options)
 
         logging.basicConfig()
         logging.getLogger("umwelten").setLevel(logging.DEBUG)
-        real, assembly.assemble = assembly.assemble, assemble_in_an_outage
+        real, engine.assemble = engine.assemble, assemble_in_an_outage
         print(Interaction("vllm:model").chat_sync("Go.").content)
     """
 
@@ -313,4 +315,4 @@ def test_a_turn_goes_on_when_the_server_dies_just_as_its_worker_starts(machine):
     script = machine.python(program, env={"UMWELTEN_RECONCILE_SECONDS": "20"}).finish()
 
     assert script.out == "Done.\n"
-    assert script.err.count("The worker on") == 1, "its successor starts at the first try"
+    assert script.err.count("A worker stopped") == 1, "its successor starts at the first try"
