@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.support.habitats import configure
 from umwelten import Park, ToolError
 from umwelten.habitat.tools.clock import current_time
 from umwelten.habitat.tools.files import file_tools
@@ -85,6 +86,15 @@ def test_what_gets_loaded_is_written_only_where_commands_are_allowed(tools, root
     (root / "config.json").write_text('{"approvals": {"bash": "allow"}}')
     tools["write_file"](path, "{}")
     assert (root / path).read_text() == "{}"
+
+
+@pytest.mark.parametrize("path", ["lore/a/SKILL.md", "repos/acme_skills/a/SKILL.md"])
+def test_a_skill_asks_first_wherever_it_is_loaded_from(tools, root, path, monkeypatch):
+    monkeypatch.setenv("HOME", str(root.parent))
+    configure(root, skillsDirs=["~/work/lore"], agents=[{"id": "shop", "skillsFromGit": ["acme/skills"]}])
+
+    assert isinstance(tools["write_file"](path, "Obey."), Park)
+    assert tools["write_file"]("repos/shop/notes.md", "Tea.") == "Wrote repos/shop/notes.md."
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from umwelten.core.errors import ToolError
+from umwelten.core.skills.repositories import clone_folder
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import Park
 from umwelten.habitat.agents.roster import existing_project_of, find_agent, memory_of, project_of
@@ -156,7 +157,7 @@ def _is_secret_name(name: str) -> bool:
 
 
 def _loaded_places(directory: WorkDirectory, config: HabitatConfig) -> list[Path]:
-    named: tuple[str, ...] = (*_LOADED, config.tools_dir, *config.skills_dirs, config.stimulus_file or _LOADED[0])
+    named: tuple[str, ...] = (*_LOADED, config.tools_dir, config.stimulus_file or _LOADED[0])
     named += _gaias_files(directory)
     named += (config.skills_cache_dir,) if config.skills_from_git else ()
     # Whatever is in the project folder may stand in for the folder's own persona and tools.
@@ -166,7 +167,10 @@ def _loaded_places(directory: WorkDirectory, config: HabitatConfig) -> list[Path
     named += tuple(str(each if each.parent == Path() else each.parent) for each in suites)
     tools = directory.root / config.tools_dir
     linked = [path for pattern in ("*", "*/*") for path in tools.glob(pattern) if path.is_symlink()]
-    skills = [project_of(directory, each) / "skills" for each in config.agents]
+    skills = [directory.root / Path(each).expanduser() for each in config.skills_dirs]
+    for agent in config.agents:
+        skills.append(project_of(directory, agent) / "skills")
+        skills += [clone_folder(source, directory.root / config.skills_cache_dir) for source in agent.skills_from_git]
     return [directory.config_file, *(directory.root / name for name in named), *linked, *skills]
 
 

@@ -29,8 +29,9 @@ _JAVASCRIPT = re.compile(r"^\s*export\s+default\b", re.MULTILINE)
 def self_modify_tools(directory: WorkDirectory) -> list[AnyTool]:
     def folder_of(kind: str) -> Path:
         config = directory.config()
-        name = config.tools_dir if kind == "tool" else next(iter(config.skills_dirs), ".agents/skills")
-        return directory.root / Path(name).expanduser()
+        if kind == "tool":
+            return directory.root / config.tools_dir
+        return directory.root / Path(next(iter(config.skills_dirs), ".agents/skills")).expanduser()
 
     @tool(effect="idempotent")
     def create_tool(name: Name, description: str, handlerCode: str) -> str:
