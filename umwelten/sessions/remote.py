@@ -1,10 +1,10 @@
 """The sessions of a Gaia's habitats, kept as a copy on this machine so that they are read like local ones."""
 
+import contextlib
 import hashlib
 import json
 import logging
 import os
-import re
 import shutil
 import time
 from pathlib import Path
@@ -15,7 +15,7 @@ import httpx2
 
 from umwelten.infra.errors import InputError, ServiceError, one_line
 from umwelten.infra.files import file_name_for, lock_file, write_atomically
-from umwelten.infra.routes import client_options
+from umwelten.infra.routes import client_options, is_loopback
 from umwelten.sessions.lines import MISSHAPEN, moment
 from umwelten.sessions.places import history_folder
 from umwelten.sessions.sources.habitat import LIVE
@@ -27,13 +27,21 @@ WAKING_SECONDS = 150
 MOST_SESSIONS = 1000
 
 
+def _url_of(address: str) -> str:
+    """Without a scheme, the token goes unencrypted only to this machine."""
+    if "://" in address:
+        return address
+    with contextlib.suppress(ValueError):  # the first request reports it
+        if is_loopback(plain := f"http://{address}"):
+            return plain
+    return f"https://{address}"
+
+
 class Remote:
     """What one token may see of one Gaia."""
 
     def __init__(self, address: str, token: str) -> None:
-        is_local = re.match(r"(localhost|127\.|\[::1\])", address)
-        self._url = (address if "://" in address else f"http{'' if is_local else 's'}://{address}").rstrip("/")
-        self._token = token
+        self._url, self._token = _url_of(address).rstrip("/"), token
         self._folder = history_folder() / "remote" / hashlib.sha256(self._url.encode()).hexdigest()[:16]
 
     @classmethod
