@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from tests.habitat.test_habitat import open_chat, write
+from tests.habitat.folders import open_chat, write
 from tests.support.requests import extends
 from umwelten.testing import Call
 

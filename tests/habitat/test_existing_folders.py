@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.habitat.test_habitat import open_chat, write
+from tests.habitat.folders import open_chat, write
 from tests.support.requests import assert_valid
 
 
@@ -41,7 +41,7 @@ def test_a_session_goes_on_with_its_whole_history_across_restarts_and_its_files_
     assert_valid(sent)
     texts = ["Read both.", "Reading.", "first", "second", *(f"text {number}" for number in range(4, 15))]
     assert [each["content"] for each in sent[1:]] == [*texts, "One.", "re One.", "Two.", "re Two.", "Three."]
-    assert sent[2]["tool_calls"][1]["function"] == {"name": "read_file", "arguments": '{"path": "é.md"}'}
+    assert sent[2]["tool_calls"][1]["function"] == {"name": "read_file", "arguments": '{"path":"é.md"}'}
     assert transcript.read_text().split("\n")[:-6] == OLD
     assert json.loads(meta.read_text()).items() >= {"type": "web", "metadata": {"kept": 1}}.items()
 
@@ -63,7 +63,8 @@ async def test_frozen_segments_are_kept_and_their_summary_is_what_is_sent(engine
 
 @pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-16")])
 async def test_a_line_that_cannot_be_read_costs_only_itself(engine, tmp_path, caplog, saved):
-    lines = [OLD[0], "not json", '{"type": "user"}', "", OLD[1], line(5, "user", "lone \ud800"), OLD[3][:35]]
+    unreadable = ["not json", '{"type": "user"}', "", line(4, "assistant", [call(None)])]
+    lines = [OLD[0], *unreadable, OLD[1], line(5, "user", "lone \ud800"), OLD[3][:35]]
     write(tmp_path / "sessions/s/transcript.jsonl", saved("\n".join(lines)))
     chat, model = await open_chat(tmp_path, ["Hi."])
 
@@ -71,7 +72,7 @@ async def test_a_line_that_cannot_be_read_costs_only_itself(engine, tmp_path, ca
 
     assert_valid(model.requests[0].messages)
     assert [each.content for each in chat.get_messages()] == ["Read both.", "Reading.", "lone \ufffd", "Go on.", "Hi."]
-    assert "3 of its lines cannot be read, the first at line 2" in caplog.text
+    assert "4 of its lines cannot be read, the first at line 2" in caplog.text
     assert (tmp_path / "sessions/s/transcript.jsonl.original").read_bytes() == saved("\n".join(lines))
     assert len([json.loads(each) for each in (tmp_path / "sessions/s/transcript.jsonl").read_text().split("\n")]) == 5
 

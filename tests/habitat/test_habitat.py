@@ -4,20 +4,11 @@ import json
 
 import pytest
 
+from tests.habitat.folders import open_chat, write
 from umwelten import ApprovalRequired, ConfigError, Habitat
-from umwelten.testing import Call, Reply, ScriptedModel
+from umwelten.testing import Call, Reply
 
 pytestmark = pytest.mark.usefixtures("engine")
-
-
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text if isinstance(text, bytes) else text.encode())
-
-
-async def open_chat(folder, script, session="s"):
-    model = ScriptedModel(script)
-    return await (await Habitat.create(folder, model=model)).create_interaction(session, user_id="ada"), model
 
 
 def lines(folder, session="s"):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.habitat.test_habitat import open_chat, write
+from tests.habitat.folders import open_chat, write
 from tests.support.files import image
 from tests.support.stand_in import Response, stand_in
 from umwelten.infra.web import is_public

@@ -6,7 +6,6 @@ import logging
 import time
 import uuid
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +28,9 @@ _UNREADABLE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 def import_session(database: Database, folder_of_sessions: Path, session_id: str, channel: str) -> None:
     """Does nothing for a session that the store knows, or that has no transcript. This blocks."""
     folder = folder_of_sessions / file_name_for(session_id)
+    live = folder / "transcript.jsonl"
     # Frozen segments are named by the time at which they were compacted.
-    files = [
-        file for file in (*sorted(folder.glob("transcript.*.jsonl")), folder / "transcript.jsonl") if file.is_file()
-    ]
+    files = [file for file in (*sorted(folder.glob("transcript.*.jsonl")), live) if file.is_file()]
     if not files:
         return
     with database.transaction("read") as tx:
@@ -42,7 +40,6 @@ def import_session(database: Database, folder_of_sessions: Path, session_id: str
         began_in = read_json_object(folder / "meta.json").get("type")
         channel = began_in if isinstance(began_in, str) and began_in.isprintable() and began_in else channel
     rows: list[dict[str, Any]] = []
-    live = folder / "transcript.jsonl"
     try:
         is_sound = {file: _read(file, rows) for file in files}.get(live, True)
         if not is_sound:  # it cannot be appended to as it is
@@ -74,12 +71,7 @@ def _read(file: Path, rows: list[dict[str, Any]]) -> bool:
     for number, line in enumerate(lines, 1):
         try:
             entry = json.loads(well_formed(json.dumps(json.loads(line), ensure_ascii=False))) if line.strip() else {}
-            line_id = entry["uuid"] if str(entry.get("uuid", "\0")).isprintable() else uuid.uuid4()
-            found = [
-                {"id": str(line_id), "message": each, "created_at": _time(entry)}
-                for each in _messages(entry, len(rows))
-            ]
-            rows.extend(found)
+            rows.extend(_rows(entry, len(rows)))
         except _UNREADABLE:
             unread.append(number)
     if unread:
@@ -92,37 +84,27 @@ def _read(file: Path, rows: list[dict[str, Any]]) -> bool:
     return not unread and decode_text(data).encode() == data.replace(b"\r\n", b"\n")
 
 
+def _rows(entry: dict[str, Any], position: int) -> list[dict[str, Any]]:
+    from umwelten.sessions.lines import moment  # a Habitat that imports nothing is spared these
+
+    line_id = entry["uuid"] if str(entry.get("uuid", "\0")).isprintable() else uuid.uuid4()
+    written = moment(entry.get("timestamp") or entry.get("createdAt"))
+    facts = {"id": str(line_id), "created_at": written.timestamp() if written else time.time()}
+    return [facts | {"message": each} for each in _messages(entry, position)]
+
+
 def _messages(entry: dict[str, Any], position: int) -> Iterator[Message]:
+    from umwelten.sessions.blocks import messages_in
+
     if entry.get("type") == "umwelten_compaction":
         record = Compaction(strategy="imported", start=position, summary=entry["summary"], covered=position)
         yield Message(role="system", content=f"# Earlier in This Conversation\n{record.summary}", compaction=record)
     elif entry.get("type") in ("user", "assistant"):
-        content = entry["message"]["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        calls = []
-        for block in blocks:
-            if block["type"] == "tool_result":
-                failed = bool(block.get("is_error"))
-                yield Message(
-                    role="tool", content=_text(block.get("content")), tool_call_id=block["tool_use_id"], is_error=failed
-                )
-            elif block["type"] == "tool_use":
-                arguments = json.dumps(block.get("input") or {}, ensure_ascii=False)
-                calls.append(ToolCall(id=block["id"], name=block["name"], arguments=arguments))
-        text = _text([block for block in blocks if block["type"] not in ("tool_result", "tool_use", "thinking")])
-        reasoning = "\n\n".join(block["thinking"] for block in blocks if block["type"] == "thinking")
-        if text or calls:
-            yield Message(role=entry["type"], content=text, reasoning=reasoning or None, tool_calls=tuple(calls))
-
-
-def _text(content: Any) -> str:
-    if isinstance(content, list) and all(isinstance(each, dict) and "type" in each for each in content):
-        return "\n".join(each["text"] if each["type"] == "text" else f"[{each['type']}]" for each in content)
-    return content if isinstance(content, str) else "" if content is None else json.dumps(content, ensure_ascii=False)
-
-
-def _time(entry: dict[str, Any]) -> float:
-    try:
-        return datetime.fromisoformat(entry.get("timestamp") or entry["createdAt"]).timestamp()
-    except _UNREADABLE:
-        return time.time()
+        for said in messages_in(entry["type"], entry["message"]["content"], None, clean=lambda text: text):
+            if not all(call.id and call.name for call in said.calls) or (said.role == "tool" and not said.call_id):
+                raise ValueError("a model cannot be sent a call or a result that lacks its id")
+            calls = tuple(ToolCall(id=it.id, name=it.name, arguments=it.arguments or "{}") for it in said.calls)
+            if said.role == "tool":
+                yield Message(role="tool", content=said.text, tool_call_id=said.call_id, is_error=said.is_error)
+            elif said.text or calls:
+                yield Message(role=said.role, content=said.text, reasoning=said.reasoning or None, tool_calls=calls)
