@@ -10,8 +10,8 @@ from tests.evaluation.models import model, shown
 from tests.history.writing import KEY, claude
 from tests.support.habitats import Driver, calls, configure, obedient, put
 from tests.support.waiting import until
-from umwelten import ConfigError, EvalSuite, Habitat, InputError, Knowledge, PromotionRefused
-from umwelten.evaluation.capture import add_case
+from umwelten import ConfigError, EvalSuite, Habitat, History, InputError, Knowledge, PromotionRefused
+from umwelten.evaluation.capture import add_case, case_from
 from umwelten.testing import Call, Reply
 
 SUITE = """
@@ -144,6 +144,15 @@ def test_a_real_conversation_becomes_a_case_that_notices_when_the_habitat_change
     machine.run("eval", "capture", "login", "--to", suite, "--history", "--expect", "Yes")
     added = EvalSuite.load(suite).cases[1]
     assert (added.history[0].content, added.prompt, added.expected) == ("Log in with [secret]", "And out?", "Yes")
+
+
+def test_a_case_ends_at_the_last_turn_that_was_answered(tmp_path):
+    transcript = History.load_file(claude(tmp_path, "login", "Log in.", "Done.", "And out?", "No.", "Why not?"))
+
+    case = case_from(transcript, turn=None, expected=None, rubric=None, keeps_replies=True)
+
+    assert (case["id"], case["prompt"], case["expected"]) == ("and-out-login-2", "And out?", "No.")
+    assert case["history"] == [{"user": "Log in."}, {"assistant": "Done."}]
 
 
 @pytest.mark.parametrize(

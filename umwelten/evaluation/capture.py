@@ -14,13 +14,11 @@ from umwelten.evaluation.suite import EvalSuite
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.files import decode_text, saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
-from umwelten.knowledge.explorations import slug_of
+from umwelten.knowledge.titles import slug_of
+from umwelten.sessions.beats import beats_of
 from umwelten.sessions.reading import Transcript
-from umwelten.sessions.records import SourceMessage
 
 Json = dict[str, Any]
-Exchange = tuple[SourceMessage, list[SourceMessage]]
-"""A user's message, and all that followed until the next."""
 
 
 def case_from(
@@ -32,24 +30,25 @@ def case_from(
         expected: What the answer should have had. With neither this nor a rubric, what was answered counts as right.
         keeps_replies: The earlier turns become history, and are not answered again.
     """
-    session, exchanges = transcript.session, _exchanges(transcript.messages)
-    answered = [number for number, (_, replies) in enumerate(exchanges, 1) if _answer_in(replies) or expected or rubric]
+    session = transcript.session
+    beats = beats_of(each for each in transcript.messages if each.role != "user" or each.text.strip())
+    answered = [each.index + 1 for each in beats if each.answer.strip() or expected or rubric]
     if not answered or (turn is not None and turn not in answered):
-        trouble = f"has no answered turn {turn}; it has {len(exchanges)}" if answered else "has no answered turn"
+        trouble = f"has no answered turn {turn}; it has {len(beats)}" if answered else "has no answered turn"
         raise InputError(f"{session.id} {trouble}")
-    *earlier, (prompt, replies) = exchanges[: turn or answered[-1]]
-    case: Json = {"id": f"{slug_of(scrubbed(prompt.text)[:40], 'case')}-{session.native_id[-6:]}-{len(earlier) + 1}"}
+    *earlier, last = beats[: turn or answered[-1]]
+    case: Json = {"id": f"{slug_of(scrubbed(last.prompt)[:40], 'case')}-{session.native_id[-6:]}-{len(earlier) + 1}"}
     if keeps_replies and earlier:
-        said = (({"user": asked.text}, {"assistant": _answer_in(then)}) for asked, then in earlier)
+        said = (({"user": each.prompt}, {"assistant": each.answer.strip()}) for each in earlier)
         case["history"] = [each for pair in said for each in pair if all(each.values())]
-    asked = [each.text for each, _ in earlier if not keeps_replies]
-    case |= {"turns": [*asked, prompt.text]} if asked else {"prompt": prompt.text}
+    asked = [each.prompt for each in earlier if not keeps_replies]
+    case |= {"turns": [*asked, last.prompt]} if asked else {"prompt": last.prompt}
     scorers: list[Any] = [*([{"judge": rubric}] if rubric else ()), *(["includes"] if expected else ())]
     if expected or not rubric:
-        case["expected"] = expected or _answer_in(replies)
+        case["expected"] = expected or last.answer.strip()
     if not scorers:
         # Another agent's tools have other names.
-        called = [call.name for each in replies for call in each.calls] if session.source == "habitat" else []
+        called = last.tools if session.source == "habitat" else []
         scorers = ["judge", *([{"tool_calls": list(dict.fromkeys(called))}] if called else ())]
     case |= {"scorers": scorers, "vars": {"session": session.id}}
     return scrubbed(json.loads(well_formed(json.dumps(case, ensure_ascii=False))))  # type: ignore[no-any-return]
@@ -106,20 +105,6 @@ def _with_case(file: Path, text: str, item: str) -> str:
 
 def _indented(text: str, indent: str) -> str:
     return "".join(f"{indent * bool(line)}{line}\n" for line in text.split("\n")[:-1])
-
-
-def _exchanges(messages: list[SourceMessage]) -> list[Exchange]:
-    found: list[Exchange] = []
-    for message in messages:
-        if message.role == "user" and message.text.strip():
-            found.append((message, []))
-        elif found:
-            found[-1][1].append(message)
-    return found
-
-
-def _answer_in(replies: list[SourceMessage]) -> str:
-    return next((it.text.strip() for it in reversed(replies) if it.role == "assistant" and it.text.strip()), "")
 
 
 class _Dumper(yaml.SafeDumper):

@@ -116,7 +116,7 @@ def _as_text(group: Sequence[Beat], room: int) -> str:
     parts = []
     for beat in group:
         done = "\n".join(_doings(beat))
-        lines = [f"Person: {clipped(beat.messages[0].text, share * 0.3)}", clipped(done, share * 0.3)]
+        lines = [f"Person: {clipped(beat.prompt, share * 0.3)}", clipped(done, share * 0.3)]
         lines.append(f"Agent: {clipped(beat.answer, share * 0.35)}" if beat.answer else "(no answer)")
         parts.append("\n".join([f"## Beat {beat.index}", *filter(None, lines)]))
     return "\n\n".join(parts)

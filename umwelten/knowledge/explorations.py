@@ -1,8 +1,6 @@
 """Explorations: Source Sessions that belong to one line of inquiry. A saved one is a file that only refers to them."""
 
 import logging
-import re
-import unicodedata
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,11 +14,10 @@ from umwelten.infra.json_files import checked, editing_json, read_json_as
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.times import iso
 from umwelten.knowledge.digest import Stored
+from umwelten.knowledge.titles import slug_of
 from umwelten.sessions.records import SourceSession
 
 log = logging.getLogger(__name__)
-
-SLUG_CHARS = 50
 
 
 @dataclass(frozen=True)
@@ -50,15 +47,6 @@ class Saved(Stored):
 
 
 _SAVED = TypeAdapter(Saved)
-
-
-def slug_of(title: str, otherwise: str) -> str:
-    """Letters of any script stay, and accents go."""
-    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", title.casefold()))
-    slug = re.sub(r"[\W_]+", "-", unicodedata.normalize("NFC", re.sub("['\u2019]", "", letters))).strip("-")
-    if len(slug) > SLUG_CHARS:
-        slug = slug[: SLUG_CHARS + 1].rpartition("-")[0] or slug[:SLUG_CHARS]
-    return slug or otherwise
 
 
 def saved_in(project: Path) -> dict[Path, Saved]:

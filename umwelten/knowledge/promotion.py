@@ -2,7 +2,6 @@
 
 import difflib
 import itertools
-import json
 import os
 import re
 import tempfile
@@ -15,16 +14,16 @@ from umwelten.core.blocking import run_sync
 from umwelten.core.messages import well_formed
 from umwelten.core.skills.skill import DESCRIPTION_CHARS, Skill, read_skill
 from umwelten.infra.entry_points import provided
-from umwelten.infra.errors import ConfigError, InputError, one_line
+from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.files import decode_text, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.threads import in_thread
 from umwelten.infra.times import iso
 from umwelten.knowledge.documents import END, START, Page, essence, new_bullets
-from umwelten.knowledge.explorations import slug_of
 from umwelten.knowledge.gates import Gate, GateVerdict, PromotionRefused
 from umwelten.knowledge.reflection import FOOTNOTE
 from umwelten.knowledge.targets import Target, checked_target, ranked_targets
+from umwelten.knowledge.titles import header_of, safe_line, slug_of
 from umwelten.knowledge.undoing import changing, recorded
 
 MAX_TEXT_CHARS = 1_000_000
@@ -110,7 +109,7 @@ def plan_promotion(
         raise InputError(f"The text has {len(text):,} characters; the limit is {MAX_TEXT_CHARS:,}")
     text = scrubbed(re.sub(r"\r\n?", "\n", well_formed(text).replace("\0", ""))).strip()
     today = datetime.now(UTC).astimezone().date().isoformat()
-    lesson = _Lesson(text, _one_line(title or title_of(text), 200), description, source, today)
+    lesson = _Lesson(text, safe_line(title or title_of(text), 200), description, source, today)
     if not lesson.plain.strip("-*+• \n"):
         raise InputError("There is nothing to promote")
     chosen = checked_target(target) if target else ranked_targets(lesson.plain)[0]
@@ -130,18 +129,6 @@ def title_of(text: str) -> str:
     first = named[1] if named else re.split(r"(?<=[.!?:])\s|\n", re.sub(r"\A([#>*+•\s-]+|\d+[.)] )", "", body))[0]
     words = " ".join(first.replace("**", "").split()).rstrip(".:")
     return words if len(words) <= TITLE_CHARS else words[:TITLE_CHARS].rpartition(" ")[0] or words[:TITLE_CHARS]
-
-
-def header_of(**fields: str | None) -> str:
-    """A JSON string is a YAML one too, whatever it holds."""
-    lines = (
-        f"{name}: {json.dumps(_one_line(value, 2000), ensure_ascii=False)}" for name, value in fields.items() if value
-    )
-    return "\n".join(["---", *lines, "---", "", ""])
-
-
-def _one_line(text: str, limit: int) -> str:
-    return one_line("".join(sign if sign.isprintable() else " " for sign in scrubbed(text)), limit)
 
 
 def _lines(text: str) -> list[str]:
@@ -218,7 +205,7 @@ def _skill(project: Path, lesson: _Lesson) -> tuple[Page, bytes | None]:
     page = Page.at(project / ".agents" / "skills" / name / "SKILL.md")
     opening = re.sub(r"\A#.*", "", body).strip().partition("\n\n")[0]
     summary = opening if opening.casefold().startswith(lesson.title.casefold()) else f"{lesson.title}. {opening}"
-    header = header_of(name=name, description=_one_line(lesson.description or summary, DESCRIPTION_CHARS // 3))
+    header = header_of(name=name, description=safe_line(lesson.description or summary, DESCRIPTION_CHARS // 3))
     if not page.text.strip():
         after = page.with_lines(None, f"{lesson.plain}\n" if given else f"{header}{body}\n")
     else:

@@ -11,8 +11,9 @@ from umwelten.infra.front_matter import read_document
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.times import iso
 from umwelten.knowledge.documents import essence
-from umwelten.knowledge.promotion import header_of, title_of
+from umwelten.knowledge.promotion import title_of
 from umwelten.knowledge.targets import checked_target, ranked_targets
+from umwelten.knowledge.titles import header_of
 
 log = logging.getLogger(__name__)
 

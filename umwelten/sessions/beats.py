@@ -17,6 +17,10 @@ class Beat:
     """The first is the user's."""
 
     @property
+    def prompt(self) -> str:
+        return self.messages[0].text
+
+    @property
     def answer(self) -> str:
         return next((each.text for each in reversed(self.messages) if each.role == "assistant" and each.text), "")
 
@@ -27,8 +31,7 @@ class Beat:
     @property
     def is_noise(self) -> bool:
         """A pleasantry or a bare command, of which nothing came."""
-        said = self.messages[0].text
-        is_empty = bool(_PLEASANTRY.fullmatch(said) or re.fullmatch(r"/[\w:-]+", said))
+        is_empty = bool(_PLEASANTRY.fullmatch(self.prompt) or re.fullmatch(r"/[\w:-]+", self.prompt))
         return is_empty and not self.tools and len(self.answer) < _SHORT_REPLY_CHARS
 
 

@@ -13,7 +13,7 @@ from rich.text import Text as Plain
 from umwelten.channels.terminal.text import harmless
 from umwelten.evaluation.reports.figures import duration, money
 from umwelten.evaluation.reports.report import EvalReport, Lines, Metrics, Section, Table, Text
-from umwelten.knowledge.promotion import header_of
+from umwelten.knowledge.titles import header_of
 
 _MARKUP = re.compile(r"([\\`*\[\]<>|&~#]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//))")
 
