@@ -193,7 +193,6 @@ def test_a_seeded_run_with_hang_ups_drops_and_kills_leaves_clean_books(own, upst
     )
     assert {"completed", "buyer-aborted", "supply-failed"} <= {each.outcome for each in records.values()}
     assert own.balance(ledger.SUPPLIER + agent) > 0 and buyers[2].balance >= 0
-    print(Counter(each.outcome for each in records.values()))
 
 
 def test_the_ledger_cannot_be_changed_and_the_audit_finds_it_if_it_is(own, upstream):

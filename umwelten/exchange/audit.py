@@ -63,7 +63,7 @@ def _unbalanced(tx: Connection) -> Iterator[str]:
 
 
 def _wrong_balances(tx: Connection) -> Iterator[str]:
-    limits = {ledger.CLIENT + each.id: each.highest_limit for each in tx.execute(CLIENTS.select())}
+    limits = _highest_limits(tx)
     sums: dict[str, int] = {}
     query = select(ENTRIES.c.id, ENTRIES.c.account, ENTRIES.c.amount, ENTRIES.c.balance).order_by(ENTRIES.c.id)
     for number, account, amount, stated in tx.execute(query, execution_options=_STREAMED):
@@ -104,10 +104,7 @@ def _wrong_requests(tx: Connection) -> Iterator[str]:
 
 
 def _without_a_request(tx: Connection) -> Iterator[str]:
-    about = REQUESTS.c.id == func.substr(ENTRIES.c.transfer, func.length(ENTRIES.c.kind) + 2)
-    strays = (
-        select(ENTRIES.c.transfer).distinct().outerjoin(REQUESTS, about).where(ENTRIES.c.kind.in_(["charge", "cost"]))
-    )
+    strays = select(ENTRIES.c.transfer).distinct().outerjoin(REQUESTS, ledger.ITS_REQUEST).where(ledger.HAS_A_REQUEST)
     is_due = ((ENTRIES.c.kind == "charge") & (REQUESTS.c.charge > 0)) | (
         (ENTRIES.c.kind == "cost") & (REQUESTS.c.cost > 0)
     )
@@ -121,7 +118,11 @@ def _wrong_holds(tx: Connection) -> Iterator[str]:
     query = select(REQUESTS.c.id, REQUESTS.c.outcome).outerjoin(HOLDS)
     for name, outcome in tx.execute(query.where(REQUESTS.c.outcome.is_(None) == HOLDS.c.request_id.is_(None))).all():
         yield f"request {name} has {'ended, and still has a hold' if outcome else 'no hold, and has not ended'}"
-    limits = {ledger.CLIENT + each.id: each.highest_limit for each in tx.execute(CLIENTS.select())}
+    limits = _highest_limits(tx)
     for account, total in tx.execute(select(HOLDS.c.account, func.sum(HOLDS.c.amount)).group_by(HOLDS.c.account)).all():
         if total > ledger.balance(tx, account) + limits.get(account, 0):
             yield f"{account} holds {total}, which is more than it has"
+
+
+def _highest_limits(tx: Connection) -> dict[str, int]:
+    return {ledger.CLIENT + each.id: each.highest_limit for each in tx.execute(CLIENTS.select())}

@@ -71,8 +71,6 @@ def statement(
     tx: Connection, accounts: ColumnElement[bool], period: Period, latest: int | None = None
 ) -> Iterator[Json]:
     """Oldest first, or only the latest, newest first. A Supplier's lines name no buyer, and a buyer's no Supplier."""
-    is_of_a_request = ENTRIES.c.kind.in_(["charge", "cost"])
-    about = REQUESTS.c.id == func.substr(ENTRIES.c.transfer, func.length(ENTRIES.c.kind) + 2)
     query = select(
         ENTRIES,
         REQUESTS.c.id.label("request"),
@@ -89,7 +87,7 @@ def statement(
             )
         ),
     )
-    query = query.outerjoin(REQUESTS, is_of_a_request & about).where(accounts)
+    query = query.outerjoin(REQUESTS, ledger.HAS_A_REQUEST & ledger.ITS_REQUEST).where(accounts)
     query = query.where(ENTRIES.c.made_at >= period.since, ENTRIES.c.made_at < period.until)
     query = query.order_by(ENTRIES.c.id.desc()).limit(latest) if latest else query.order_by(ENTRIES.c.id)
     for row in tx.execute(query, execution_options={"yield_per": 1000}):

@@ -12,11 +12,15 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from umwelten.exchange.prices import MOST_MICROS, dollars
 from umwelten.exchange.store import lock_books
-from umwelten.exchange.tables import CLIENTS, ENTRIES, HOLDS
+from umwelten.exchange.tables import CLIENTS, ENTRIES, HOLDS, REQUESTS
 from umwelten.infra.errors import InputError
 
 CASH, REVENUE, COSTS = "exchange:cash", "exchange:revenue", "exchange:costs"
 CLIENT, APPLICATION, USER, SUPPLIER = "client:", "application:", "user:", "supplier:"
+
+# The transfer of a Charge or a Cost is named by its kind, a space and its request's id.
+HAS_A_REQUEST = ENTRIES.c.kind.in_(["charge", "cost"])
+ITS_REQUEST = REQUESTS.c.id == func.substr(ENTRIES.c.transfer, func.length(ENTRIES.c.kind) + 2)
 
 _LATEST = select(ENTRIES.c.balance).where(ENTRIES.c.account == bindparam("of")).order_by(ENTRIES.c.id.desc()).limit(1)
 _HELD = select(func.sum(HOLDS.c.amount)).where(HOLDS.c.account == bindparam("of"))

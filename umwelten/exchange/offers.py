@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
@@ -138,14 +138,18 @@ def set_terms(tx: Connection, supplier_id: str, model: str, **values: Any) -> bo
     return tx.execute(OFFERS.select().filter_by(**key)).first() is not None
 
 
+def check_capabilities(names: Iterable[str]) -> None:
+    if unknown := [each for each in names if each not in CAPABILITIES]:
+        told = f'There is no Capability "{one_line(unknown[0], 60)}"; there are {", ".join(CAPABILITIES)}'
+        raise Refused(400, "unknown_capability", told)
+
+
 def _checked(given: object) -> Offer:
     try:
         offer = Offer.model_validate(given)
     except ValidationError as error:
         raise Refused(400, "invalid_offer", f"An Offer is not valid: {one_line(list_problems(error), 300)}") from None
-    if unknown := [each for each in offer.capabilities if each not in CAPABILITIES]:
-        told = f'There is no Capability "{one_line(unknown[0], 60)}"; there are {", ".join(CAPABILITIES)}'
-        raise Refused(400, "unknown_capability", told)
+    check_capabilities(offer.capabilities)
     return offer
 
 

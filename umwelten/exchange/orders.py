@@ -11,7 +11,7 @@ import pydantic_core
 from umwelten.exchange import parties
 from umwelten.exchange.buyers import Buyer
 from umwelten.exchange.meter import tokens_in
-from umwelten.exchange.offers import CAPABILITIES
+from umwelten.exchange.offers import check_capabilities
 from umwelten.exchange.refusals import Refused, invalid
 from umwelten.exchange.selection import Needs
 from umwelten.infra.errors import one_line
@@ -90,19 +90,15 @@ def _needs(buyer: Buyer, headers: Mapping[str, str], inferred: set[str], model: 
         given = ",".join(headers.get(f"{prefix}-{name}", "") for prefix in ("x-exchange", "x-mycel"))
         return [each.strip() for each in given.split(",") if each.strip()]
 
-    if unknown := [each for each in listed("require-capability") if each not in CAPABILITIES]:
-        told = f'There is no Capability "{one_line(unknown[0], 60)}"; there are {", ".join(CAPABILITIES)}'
-        raise Refused(400, "unknown_capability", told)
-    if (
-        not all(each.isascii() and each.isdecimal() and len(each) < 12 for each in listed("min-context"))
-        or listed("min-context")[1:]
-    ):
+    capabilities, contexts = listed("require-capability"), listed("min-context")
+    check_capabilities(capabilities)
+    if contexts[1:] or not all(each.isascii() and each.isdecimal() and len(each) < 12 for each in contexts):
         raise Refused(400, "invalid_header", "X-Mycel-Min-Context must be one whole number of tokens, such as 32768")
     return Needs(
-        frozenset([*inferred, *listed("require-capability")]),
+        frozenset([*inferred, *capabilities]),
         frozenset([*buyer.application.guarantees, *listed("require-guarantee")]),
         frozenset(map(str.lower, listed("require-quantization"))),
-        max(map(int, listed("min-context")), default=0),
+        max(map(int, contexts), default=0),
         not buyer.application.models or model in buyer.application.models,
     )
 
