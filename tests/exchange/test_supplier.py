@@ -13,9 +13,11 @@ from tests.exchange.running import Mycel, body, words_in
 from tests.support.habitats import configure
 from tests.support.stand_in import Response, stand_in
 from tests.support.waiting import until
+from umwelten import ConfigError
 from umwelten.core.models.providers import PROVIDERS
 from umwelten.exchange import ledger, offers
 from umwelten.supplier.headroom import saturation_of
+from umwelten.supplier.state import Folder
 
 
 @pytest.fixture
@@ -52,6 +54,15 @@ def test_saturation_goes_by_throughput_and_then_by_the_wait(speed, wait, how):
     low = {"tokensPerSecond": 100, "ttftMs": 100, "errors": 0}
 
     assert saturation_of(low, low | {"tokensPerSecond": speed, "ttftMs": wait}) == how
+
+
+@pytest.mark.parametrize("levels", [[], [0, 4], [1, 1000]])
+def test_levels_that_were_written_into_the_config_by_hand_are_checked(tmp_path, monkeypatch, levels):
+    monkeypatch.setenv("UMWELTEN_SUPPLIER_DIR", str(tmp_path))
+    configure(tmp_path, concurrency=levels)
+
+    with pytest.raises(ConfigError, match=r"config\.json line \d+: concurrency: .*from 1 to 8"):
+        Folder().options()
 
 
 def test_one_command_discovers_probes_dials_withdraws_restores_and_comes_back_without_probing(mycel, box, upstream):

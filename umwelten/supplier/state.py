@@ -3,22 +3,29 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 from pydantic.alias_generators import to_camel
 
-from umwelten.infra.errors import ConfigError
+from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.files import read_config_text, saving, try_lock_file, write_atomically
 from umwelten.infra.json_files import editing_json, read_json_as
 from umwelten.infra.settings import settings
 
 log = logging.getLogger(__name__)
 
+MOST_AT_ONCE = 8
 Mode = Literal["managed", "adapted"]
 Json = dict[str, Any]
+
+
+def checked_levels(levels: Sequence[int]) -> list[int]:
+    if len(found := sorted(set(levels))) < 2 or not 1 <= found[0] <= found[-1] <= MOST_AT_ONCE:
+        raise InputError(f"--concurrency takes two or more numbers from 1 to {MOST_AT_ONCE}, such as 1,4")
+    return found
 
 
 class _Stored(BaseModel):
@@ -43,7 +50,7 @@ class Options(_Stored):
     binary: str | None = None
     probes: bool = True
     headroom: bool = True
-    concurrency: list[int] = [1, 4]
+    concurrency: Annotated[list[int], AfterValidator(checked_levels)] = [1, 4]
     guarantees: list[str] | None = None
     reprobe_hours: float = Field(24, gt=0)
     health_seconds: float = Field(30, gt=0)
