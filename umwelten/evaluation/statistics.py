@@ -42,10 +42,8 @@ def paired_difference(differences: Sequence[float], weights: Sequence[float]) ->
 
 def pass_at(k: int, passes_and_tries: Sequence[tuple[int, int]]) -> Interval | None:
     """The chance that one of k answers passes, by the unbiased estimator. Cases with fewer answers are left out."""
-    from scipy.special import comb
-
     counts = ((tries - passes, tries) for passes, tries in passes_and_tries if tries >= k)
-    return mean_of([1 - comb(fails, k, exact=True) / comb(tries, k, exact=True) for fails, tries in counts])
+    return mean_of([1 - math.comb(fails, k) / math.comb(tries, k) for fails, tries in counts])
 
 
 def mean_of_intervals(parts: Sequence[Interval]) -> Interval:

@@ -106,8 +106,9 @@ def undo(project: Path, given: str | None) -> Promoted:
             write_atomically(file, restored)
         else:
             file.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):
-        file.parent.rmdir() if file.parent != project else None
+    if file.parent != project:
+        with contextlib.suppress(OSError):  # unless it is empty
+            file.parent.rmdir()
     record.undone = iso()
     _save(project, record)
     return record

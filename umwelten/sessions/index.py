@@ -56,7 +56,6 @@ OnProgress = Callable[[int, int], None]
 @dataclass
 class Refreshed:
     roots: dict[Root, int] = field(default_factory=dict)
-    read: int = 0
     troubled: list[SourceSession] = field(default_factory=list)
     """Of those that were read just now."""
     failures: list[str] = field(default_factory=list)
@@ -184,7 +183,6 @@ class _Writer:
         places = {table: itertools.count(first) for table, first in FIRST_PLACES.items()}
         for table, passage in passages.passages_of(reading.stream(session)):
             self._put(number, next(places[table]), passage, stored)
-        self._done.read += 1
         if failure := reading.failure_of(session):
             self._done.failures.append(f"{reading.printable(file.path)} cannot be read: {failure}")
             if not (is_new or session.messages):

@@ -75,7 +75,8 @@ class Managed:
         """Also one that a killed Supplier has left. This blocks."""
         if (note := self._folder / "runtime.pid").exists():
             for line in note.read_text().split("\n")[1:2]:
-                ProcessId.parse(line).stop_group(STOP_SECONDS) if line.count(":") == 2 else None
+                if line.count(":") == 2:
+                    ProcessId.parse(line).stop_group(STOP_SECONDS)
             note.unlink()
         if self._process:
             self._process.wait()

@@ -98,9 +98,9 @@ class EvalReport:
     def save(self, file: "Folder", format: str | None = None) -> Path:
         """By default in the format that the file's ending stands for."""
         path = Path(file).expanduser()
-        pieces = self._pieces(format or format_of(path))
+        pieces = self._pieces(chosen := checked_format(format or format_of(path)))
         with saving(path), path.open("w", encoding="utf-8", errors="replace", newline="") as opened:
-            opened.write("\ufeff" * ((format or format_of(path)) == "csv"))  # without it Excel misreads UTF-8
+            opened.write("\ufeff" * (chosen == "csv"))  # without it Excel misreads UTF-8
             opened.writelines(pieces)
         return path
 

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import math
 import numbers
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -38,7 +39,7 @@ class Scoring:
     timeout: float
 
 
-class Scorer:
+class Scorer(ABC):
     """The built-in ones are made by functions such as `includes` and `judge`."""
 
     name = ""
@@ -49,11 +50,11 @@ class Scorer:
         """Whatever makes it differ from another of its kind."""
         return vars(self)
 
-    def check(self, case: Case) -> None:
+    def check(self, case: Case) -> None:  # noqa: B027 - most can score any
         """Raise InputError if it could not score that case."""
 
-    async def score(self, answer: Answer, scoring: Scoring) -> Score:
-        raise NotImplementedError
+    @abstractmethod
+    async def score(self, answer: Answer, scoring: Scoring) -> Score: ...
 
     def _expected(self, case: Case) -> str:
         if case.expected is None or not case.expected.strip():

@@ -94,8 +94,8 @@ def read_codex(report: Report, event: Any) -> None:
             report.call("file_change", changes)
         case {"type": "turn.completed", "usage": dict(usage)}:
             report.error = None  # what it reported on the way, it has got over
-            tokens = (usage.get(name) or 0 for name in ("input_tokens", "output_tokens", "cached_input_tokens"))
-            report.pay(next(tokens), next(tokens), next(tokens), None)
+            prompt, completion, cached = (usage.get(f"{it}_tokens") or 0 for it in ("input", "output", "cached_input"))
+            report.pay(prompt, completion, cached, None)
         case {"type": "turn.failed", "error": {"message": str(error)}} | {"type": "error", "message": str(error)}:
             report.error = error
 

@@ -22,7 +22,7 @@ from umwelten.habitat.tools.files import explained
 from umwelten.habitat.tools.running import host_of
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
-from umwelten.infra.files import file_name_for
+from umwelten.infra.files import decode_text, file_name_for
 from umwelten.infra.routes import client_options
 
 MAX_BYTES = 200 * 2**20
@@ -86,7 +86,8 @@ class _Drive:
                         yield reply
                         return
                     if reply.status_code != 401 or afresh or "content" in request:
-                        raise ToolError(f"Drive answered {reply.status_code}: {one_line(reply.read().decode(), 300)}")
+                        said = one_line(decode_text(reply.read()), 300)
+                        raise ToolError(f"Drive answered {reply.status_code}: {said}")
             except httpx2.HTTPError as error:
                 raise ToolError(f"Drive gave no whole answer: {one_line(error, 200)}") from None
 
