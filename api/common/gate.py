@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from umwelten.api.common.bodies import read_body, sound_json
 from umwelten.api.common.identity import User
+from umwelten.api.common.json_rpc import PARSE_ERROR, error_reply
 from umwelten.api.common.places import Places
 from umwelten.api.common.refusals import Refusal, refusal_for
 from umwelten.infra.errors import UmweltenError, one_line
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_PUBLIC_BODY_BYTES = 64 * 2**10
-PARSE_ERROR = -32700
 _EXPOSED = "www-authenticate, retry-after, x-task-id, x-thread-id, x-vercel-ai-ui-message-stream, mcp-protocol-version"
 
 
@@ -112,8 +112,7 @@ class Gate:
             fault = f"The body is not JSON: {one_line(error, 200)}"
             if not is_call:
                 raise Refusal(400, fault) from None
-            reply = {"jsonrpc": "2.0", "id": None, "error": {"code": PARSE_ERROR, "message": fault}}
-            return JSONResponse(reply, 200 if path.endswith("/a2a") else 400)
+            return JSONResponse(error_reply(PARSE_ERROR, fault), 200 if path.endswith("/a2a") else 400)
         # Other sites' forms are kept out by their Origin, so `curl -d` need not name the type.
         MutableHeaders(scope=request.scope).update(
             {"content-type": "application/json", "content-length": str(len(body))}

@@ -40,6 +40,11 @@ class User:
         return Viewer(self.id, self.is_operator)
 
 
+def is_same(given: str, secret: str) -> bool:
+    """The time that it takes does not tell how much of a guess was right."""
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
 def checked_user_id(given: object) -> str:
     if (user_id := checked_id("A user id", given)) in RESERVED or user_id.startswith(PEER):
         raise InputError(f"The user id {user_id} is reserved")
@@ -82,7 +87,7 @@ class Doorkeeper:
             return User(login_name(), is_operator=True)
         if not token:
             return None
-        if any(hmac.compare_digest(key.encode(), token.encode()) for key in self._keys):
+        if any(is_same(token, key) for key in self._keys):
             return User(KEY_HOLDER, is_operator=True)
         if self.gaia and (claims := await self.gaia.claims_of(token)):
             return user_from(claims, None, is_passed_on=True)

@@ -1,8 +1,11 @@
-"""The few pages that a person sees while signing in."""
+"""The few pages that a person sees while signing in, and the policy for pages that others wrote."""
 
 from html import escape
 
 from starlette.responses import HTMLResponse
+
+# Such a page runs as a stranger to this origin, and so cannot act as the person who opens it.
+SANDBOXED = {"content-security-policy": "sandbox allow-scripts allow-forms allow-popups allow-downloads"}
 
 _STYLE = (
     "body{font:16px/1.5 system-ui,sans-serif;max-width:32rem;margin:12vh auto;padding:0 1rem;color-scheme:light dark}"

@@ -6,18 +6,18 @@ from fastapi import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
+from umwelten.api.common.pages import SANDBOXED
 from umwelten.shell import PAGE
 
 _FILES = StaticFiles(directory=PAGE)
 FRESH = {"cache-control": "no-cache"}
 # Only this server's own modules run. An authored Component may still fetch from, and show, what it likes.
 _POLICY = "script-src 'self'; object-src 'none'; base-uri 'self'; form-action 'self'"
-_SANDBOX = "sandbox allow-scripts allow-forms allow-popups allow-downloads"
 
 
 async def shell_file(path: str, request: Request) -> Response:
     response = await _FILES.get_response(path, request.scope)
-    response.headers.update(FRESH | {"content-security-policy": _SANDBOX} if path.endswith(".html") else FRESH)
+    response.headers.update(FRESH | SANDBOXED if path.endswith(".html") else FRESH)
     return response
 
 

@@ -10,13 +10,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic_core import to_json
 from starlette.responses import JSONResponse
 
+from umwelten.api.common.json_rpc import INVALID_PARAMS, INVALID_REQUEST, JSON_RPC_BODY, error_reply
 from umwelten.api.common.refusals import Refusal
 from umwelten.api.common.streaming import Events, frame
 from umwelten.api.gaia import forwarding
 from umwelten.api.gaia.letters import Call
 from umwelten.api.gaia.office import Caller
 from umwelten.api.gaia.proxy import reachable
-from umwelten.api.habitat.a2a_route import INVALID_PARAMS, INVALID_REQUEST, JSON_RPC_BODY
 from umwelten.api.habitat.door import RETRY_SOON
 from umwelten.core.store.tables import AskRow
 from umwelten.gaia import asks
@@ -41,7 +41,7 @@ async def a2a(habitat_id: str, request: Request, caller: Caller) -> Response:
     try:
         call = Call.of(request.state.json)
     except InputError as error:
-        return JSONResponse(Call({}).refusing(INVALID_REQUEST, str(error)))
+        return JSONResponse(error_reply(INVALID_REQUEST, str(error)))
     try:
         if call.begins_a_task:
             return await _Exchange(request, caller, member, call.with_a_context()).begin()

@@ -10,6 +10,7 @@ import httpx2
 from fastapi import Request
 from starlette.responses import StreamingResponse
 
+from umwelten.api.common.pages import SANDBOXED
 from umwelten.api.common.refusals import Refusal
 from umwelten.api.gaia.office import Caller
 from umwelten.api.gaia.policy import FRONTED
@@ -22,8 +23,6 @@ _RETURNED = (
     *("content-type", "content-disposition", "content-range", "accept-ranges", "retry-after", "mcp-", "a2a-"),
     *("x-task-id", "x-thread-id", "x-vercel-ai-", "x-should-retry", "x-accel-buffering"),
 )
-# What a habitat sends must not run with Gaia's origin, where the operator's token is.
-_CONTAINED = {"content-security-policy": "sandbox allow-scripts allow-forms allow-popups allow-downloads"}
 
 
 def origin_of(request: Request, caller: Caller, member: Member) -> str:
@@ -93,4 +92,5 @@ def passed_back(reply: httpx2.Response) -> StreamingResponse:
                 await asyncio.shield(reply.aclose())
 
     headers = {name: value for name, value in reply.headers.items() if name.startswith(_RETURNED)}
-    return StreamingResponse(chunks(), reply.status_code, headers | _CONTAINED)
+    # What a habitat sends must not run with Gaia's origin, where the operator's token is.
+    return StreamingResponse(chunks(), reply.status_code, headers | SANDBOXED)

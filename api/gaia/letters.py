@@ -10,6 +10,7 @@ from a2a.types import a2a_pb2 as a2a
 from google.protobuf.json_format import MessageToDict, ParseDict
 from pydantic_core import to_json
 
+from umwelten.api.common.json_rpc import error_reply
 from umwelten.core.spec import Webhook
 from umwelten.core.task import checked_id, task_id_for
 from umwelten.gaia import asks
@@ -144,7 +145,7 @@ class Call:
         return self._reply(old.model_dump(mode="json", by_alias=True, exclude_none=True) | {"final": True})
 
     def refusing(self, code: int, cause: str) -> Json:
-        return {"jsonrpc": "2.0", "id": self.request.get("id"), "error": {"code": code, "message": cause}}
+        return error_reply(code, cause, self.request.get("id"))
 
     def _reply(self, result: Json) -> Json:
         return {"jsonrpc": "2.0", "id": self.request.get("id"), "result": with_whole_numbers(to_json(result))}

@@ -1,6 +1,5 @@
 """Who gets in at Gaia. It is never open, since its habitats can reach it, and a habitat's key opens few routes."""
 
-import hmac
 import re
 
 from starlette.datastructures import Headers
@@ -8,7 +7,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from umwelten.api.common.bodies import bearer_of
-from umwelten.api.common.identity import KEY_HOLDER, User, user_from
+from umwelten.api.common.identity import KEY_HOLDER, User, is_same, user_from
 from umwelten.api.common.refusals import Refusal
 from umwelten.api.gaia.office import Office
 from umwelten.api.habitat.door import Door
@@ -43,9 +42,9 @@ class GaiaPolicy(HabitatPolicy):
             return await self._user_of(fronted, token) or await super().admit(request)
         habitat = None
         if (relayed := _RELAYED.fullmatch(request.scope["path"])) and (named := members.get(relayed[1])):
-            habitat = named if _is_same(relayed[2], derived_from_key(named, "models")) else None
+            habitat = named if is_same(relayed[2], derived_from_key(named, "models")) else None
         elif _FOR_HABITATS.fullmatch(call) and not token.startswith("eyJ"):  # which is a JWT
-            habitat = next((each for each in members.values() if _is_same(token, key_of(each))), None)
+            habitat = next((each for each in members.values() if is_same(token, key_of(each))), None)
         if habitat and not habitat.is_leaving:
             request.state.habitat = habitat
             return User(f"{PEER}{habitat.id}", is_operator=False)
@@ -62,7 +61,7 @@ class GaiaPolicy(HabitatPolicy):
 
     async def _user_of(self, member: Member, token: str) -> User | None:
         """Whoever the habitat itself would let in, if it were awake."""
-        if _is_same(token, key_of(member)):
+        if is_same(token, key_of(member)):
             return User(KEY_HOLDER, is_operator=True)
         issuer = self._jwks and Issuer(self._jwks, f"https://{self._grounds.site.hostname_of(member)}", None)
         return user_from(claims, token) if issuer and (claims := await issuer.claims_of(token)) else None
@@ -89,7 +88,3 @@ class Fronting:
     def habitat_at(self, hostname: str) -> Member | None:
         members = self._grounds.registry.members.values()
         return next((each for each in members if self._grounds.site.hostname_of(each) == hostname), None)
-
-
-def _is_same(given: str, known: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), known.encode())

@@ -11,7 +11,7 @@ from umwelten.api.common import VERSION
 from umwelten.api.common.refusals import Refusal, not_found
 from umwelten.api.gaia import forwarding
 from umwelten.api.gaia.office import Caller
-from umwelten.api.habitat.a2a_route import security_of
+from umwelten.api.habitat.a2a_card import card_at, general_skill, security_of
 from umwelten.gaia.member import Member
 
 router = APIRouter(prefix="/api/habitats/{habitat_id}", tags=["Fleet proxy"])
@@ -38,24 +38,10 @@ def reachable(caller: Caller, habitat_id: str) -> Member:
 async def agent_card(habitat_id: str, request: Request, caller: Caller) -> dict[str, Any]:
     """The card that it had when it was last awake. Asking wakes nothing."""
     member = reachable(caller, habitat_id)
-    url = f"{(origin := forwarding.origin_of(request, caller, member))}/a2a"
-    skills = [{"id": "general", "name": "General", "description": member.entry.name, "tags": ["general"]}]
-    blank = {"description": member.entry.name, "version": VERSION, "skills": skills}
+    origin, name = forwarding.origin_of(request, caller, member), member.entry.name
+    blank = {"description": name, "version": VERSION, "skills": [general_skill(name)]}
     blank |= {"defaultInputModes": ["text/plain"], "defaultOutputModes": ["text/plain"]}
-    return {
-        **blank,
-        **(member.card or {}),
-        "name": member.entry.name,
-        "url": url,
-        "protocolVersion": "0.3",
-        "preferredTransport": "JSONRPC",
-        "supportedInterfaces": [
-            {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": it} for it in ("1.0", "0.3")
-        ],
-        "capabilities": {"streaming": True, "pushNotifications": True},
-        "provider": {"organization": member.entry.name, "url": origin},
-        **security_of("jwt"),
-    }
+    return {**blank, **(member.card or {}), **card_at(origin, name), **security_of("jwt")}
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST", "DELETE"], include_in_schema=False)

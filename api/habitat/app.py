@@ -17,6 +17,7 @@ from umwelten.api.common.places import Places
 from umwelten.api.common.refusals import explain_errors
 from umwelten.api.common.running import is_local, run_app, url_of
 from umwelten.api.habitat import (
+    a2a_card,
     a2a_route,
     changes,
     chat,
@@ -53,11 +54,12 @@ log = logging.getLogger(__name__)
 Surface = Literal["all", "mcp", "probes"]
 
 _FOR_MCP = (health, mcp_route, oauth, tasks, files, connect)
+_FOR_THE_REST = (a2a_route, a2a_card, chat, openai_routes, sessions, summaries, sleep, changes, hosted)
 _FOR_THE_SHELL = (shell, threads, panels, history, evaluations)
 _MODULES = {
     "probes": (health,),
     "mcp": _FOR_MCP,
-    "all": (*_FOR_MCP, a2a_route, chat, openai_routes, sessions, summaries, sleep, changes, hosted, *_FOR_THE_SHELL),
+    "all": (*_FOR_MCP, *_FOR_THE_REST, *_FOR_THE_SHELL),
 }
 
 

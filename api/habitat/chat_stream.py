@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from umwelten.api.common.streaming import DONE, frame
 from umwelten.api.habitat.door import Visit
 from umwelten.api.habitat.following import Said, follow
+from umwelten.api.habitat.ui_resources import as_contents
 from umwelten.core.context import parse_arguments
 from umwelten.core.events import ArtifactEvent, Event, ProgressEvent, ToolCallEvent, ToolResultEvent
 from umwelten.core.handle import TaskHandle
@@ -78,8 +79,7 @@ class _Writer:
             case ArtifactEvent(artifact=made) if made.file:
                 yield {"type": "file", "url": url_of(made.file, self._origin), "mediaType": made.media_type}
             case ArtifactEvent(artifact=made):
-                resource = {"uri": made.uri, "mimeType": made.media_type, "text": made.text}
-                yield {"type": "data-ui-resource", "id": made.id, "data": resource}
+                yield {"type": "data-ui-resource", "id": made.id, "data": as_contents(made)}
 
     def ending(self, task: Task) -> Iterator[Json]:
         yield from self._close_part()

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from starlette.responses import FileResponse
 
 from umwelten.api.common.identity import User
+from umwelten.api.common.pages import SANDBOXED
 from umwelten.api.common.refusals import not_found
 from umwelten.api.habitat.door import Door, Visit
 from umwelten.core.store import artifacts
@@ -16,9 +17,6 @@ from umwelten.habitat.tools.confinement import is_private
 from umwelten.habitat.work_directory import WorkDirectory
 
 router = APIRouter(tags=["Files"])
-
-# A page that an agent wrote runs as a stranger to this origin, and so cannot act as the person who opens it.
-_SANDBOX = {"content-security-policy": "sandbox allow-scripts allow-forms allow-popups allow-downloads"}
 
 
 @router.get("/api/artifacts")
@@ -46,13 +44,12 @@ def served_file(door: Door, user: User, given: str) -> Path:
 def file_within(directory: WorkDirectory, root: Path, given: str) -> Path:
     with contextlib.suppress(OSError, RuntimeError, ValueError):
         path = (root / given).resolve()
-        is_hidden = ".git" in (
-            part.casefold() for part in path.relative_to(root.resolve()).parts
-        )  # remotes hold tokens
+        parts = path.relative_to(root.resolve()).parts
+        is_hidden = ".git" in map(str.casefold, parts)  # remotes hold tokens
         if path.is_file() and not is_hidden and not is_private(directory, root / given):
             return path
     raise not_found("file", given)
 
 
 def file_response(path: Path) -> FileResponse:
-    return FileResponse(path, media_type=media_type_of(path.name), headers=_SANDBOX)
+    return FileResponse(path, media_type=media_type_of(path.name), headers=SANDBOXED)

@@ -9,9 +9,9 @@ from fastapi import APIRouter, Request, Response
 from pydantic import TypeAdapter
 from starlette.responses import FileResponse, RedirectResponse
 
+from umwelten.api.common.json_rpc import JSON_RPC_BODY
 from umwelten.api.common.refusals import not_found
 from umwelten.api.habitat import mcp_route
-from umwelten.api.habitat.a2a_route import JSON_RPC_BODY
 from umwelten.api.habitat.door import Door, TheDoor, Visit
 from umwelten.api.habitat.files import file_response, file_within
 from umwelten.habitat.agents.roster import project_of

@@ -1,4 +1,4 @@
-"""One MCP request: who makes it, and what their client can do."""
+"""One MCP request: who makes it, what their client can do, and a plain answer to it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -41,3 +41,7 @@ class Call:
         given = self.context.session.client_capabilities
         is_modern = self.context.protocol_version in MODERN_PROTOCOL_VERSIONS
         return given.model_dump(exclude_none=True) if given and is_modern else {}
+
+
+def said(text: str, *, is_error: bool) -> dict[str, Any]:
+    return {"resultType": "complete", "content": [{"type": "text", "text": text}], "isError": is_error}

@@ -9,6 +9,7 @@ from umwelten.api.common.refusals import not_found
 from umwelten.api.habitat import mcp_shell
 from umwelten.api.habitat.files import served_file
 from umwelten.api.habitat.mcp_call import Call
+from umwelten.api.habitat.ui_resources import as_contents
 from umwelten.core.skills.loading import rendered
 from umwelten.core.skills.skill import Skill
 from umwelten.core.store import artifacts
@@ -64,8 +65,8 @@ async def read_resource(call: Call, params: types.ReadResourceRequestParams) -> 
         return types.ReadResourceResult(contents=[projected])
     if uri.startswith("ui://") or not is_file:
         for row in await door.database.read(artifacts.newest, user.viewer, 1, uri):
-            if made := row.artifact if row.artifact.uri else None:
-                shown = types.TextResourceContents(uri=uri, mime_type=made.media_type, text=str(made.text))
+            if row.artifact.uri:
+                shown = types.TextResourceContents.model_validate(as_contents(row.artifact))
                 return types.ReadResourceResult(contents=[shown])
         raise not_found("resource", uri)
     path = await in_thread(lambda: served_file(door, user, f"{FOLDER}/{unquote(name)}"))

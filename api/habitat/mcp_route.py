@@ -16,9 +16,9 @@ from starlette.types import Receive, Scope, Send
 
 from umwelten.api.common import VERSION
 from umwelten.api.common.gate import MAX_BODY_BYTES
+from umwelten.api.common.json_rpc import INVALID_REQUEST, JSON_RPC_BODY, error_reply
 from umwelten.api.common.refusals import Refusal
 from umwelten.api.habitat import mcp_content, mcp_tasks, mcp_tools
-from umwelten.api.habitat.a2a_route import JSON_RPC_BODY
 from umwelten.api.habitat.door import Door, Visit
 from umwelten.api.habitat.mcp_call import APPS_EXTENSION, TASKS_EXTENSION, Call
 from umwelten.infra.errors import InputError, UmweltenError
@@ -89,6 +89,5 @@ async def answer(request: Request, visit: Visit, agent: str | None) -> Response:
         case {"jsonrpc": "2.0"}:
             pass
         case _:
-            fault = {"code": types.INVALID_REQUEST, "message": "A request is one JSON-RPC 2.0 object"}
-            return JSONResponse({"jsonrpc": "2.0", "id": None, "error": fault}, 400)
+            return JSONResponse(error_reply(INVALID_REQUEST, "A request is one JSON-RPC 2.0 object"), 400)
     return _ByTheSdk()

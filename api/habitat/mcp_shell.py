@@ -10,10 +10,11 @@ from mcp import types
 from starlette.types import Receive, Scope, Send
 
 from umwelten.api.common.shell_files import page_text
-from umwelten.api.habitat.mcp_call import Call
+from umwelten.api.habitat.mcp_call import Call, said
 from umwelten.api.habitat.shell import manifest_for
 from umwelten.api.habitat.shell_entries import entries_for, shell_settings
-from umwelten.core.artifact import LINK
+from umwelten.api.habitat.ui_resources import as_contents
+from umwelten.core.artifact import LINK, Artifact
 from umwelten.habitat.a2a_view import Json
 from umwelten.infra.errors import InputError
 from umwelten.infra.threads import in_thread
@@ -53,10 +54,12 @@ async def read(call: Call, uri: str) -> types.TextResourceContents | None:
     name = "" if uri == APP else unquote(uri.removeprefix(PREFIX))
     if uri != APP and name not in [each.id for each in await _projected(call)]:
         return None
-    if uri != APP and not call.takes_apps:
-        return types.TextResourceContents(uri=uri, mime_type=LINK, text=_solo_url(call, name))
-    page = await in_thread(lambda: page_text(f"{call.visit.origin}/shell/", "app", name))
-    return types.TextResourceContents(uri=uri, mime_type=APP_TYPE, text=page, _meta=_meta(call))
+    if is_app := uri == APP or call.takes_apps:
+        text = await in_thread(lambda: page_text(f"{call.visit.origin}/shell/", "app", name))
+    else:
+        text = _solo_url(call, name)
+    panel = Artifact(id=uri, name=uri, uri=uri, media_type=APP_TYPE if is_app else LINK, text=text)
+    return types.TextResourceContents.model_validate(as_contents(panel) | {"_meta": _meta(call) if is_app else None})
 
 
 async def tools(call: Call) -> list[Json]:
@@ -71,7 +74,7 @@ async def show(call: Call, arguments: Mapping[str, object]) -> Json:
     """A host of MCP Apps shows the panel. Any other client gets its address."""
     names, name = [each.id for each in await _projected(call)], arguments.get("id")
     text = f"It is at {_solo_url(call, str(name))}" if name in names else f"id must be one of {', '.join(names)}"
-    return {"resultType": "complete", "content": [{"type": "text", "text": text}], "isError": name not in names}
+    return said(text, is_error=name not in names)
 
 
 async def _projected(call: Call) -> list[ShellEntry]:

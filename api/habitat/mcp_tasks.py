@@ -8,6 +8,7 @@ from mcp import types
 
 from umwelten.api.habitat.deciding import Verdict, decide
 from umwelten.api.habitat.mcp_call import Call
+from umwelten.api.habitat.ui_resources import as_contents
 from umwelten.core.handle import TaskHandle
 from umwelten.core.task import OPEN_STATES, Approval, Task
 from umwelten.habitat.a2a_view import Json, question
@@ -67,8 +68,7 @@ def questions(call: Call, task: Task) -> Json:
 
 def result_of(call: Call, task: Task) -> Json:
     origin = call.visit.origin
-    shown = [{"uri": each.uri, "mimeType": each.media_type, "text": each.text} for each in task.artifacts if each.uri]
-    content: list[Json] = [{"type": "resource", "resource": each} for each in shown]
+    content: list[Json] = [{"type": "resource", "resource": as_contents(each)} for each in task.artifacts if each.uri]
     content.append({"type": "text", "text": _text(call, task)})
     content += [
         {"type": "resource_link", "uri": url_of(each.file, origin), "name": each.name, "mimeType": each.media_type}

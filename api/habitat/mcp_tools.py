@@ -12,7 +12,7 @@ from pydantic import Field
 from umwelten.api.habitat import mcp_shell, mcp_tasks
 from umwelten.api.habitat.door import Letter
 from umwelten.api.habitat.following import follow
-from umwelten.api.habitat.mcp_call import Call
+from umwelten.api.habitat.mcp_call import Call, said
 from umwelten.core.errors import ToolError
 from umwelten.core.events import ProgressEvent, ToolCallEvent
 from umwelten.core.handle import TaskHandle
@@ -68,9 +68,9 @@ async def call_tool(call: Call, params: types.CallToolRequestParams) -> Json:
         else:
             handle = await (_turn(call, *given) if found is _ask else _lone_call(call, found, params.arguments or {}))
     except (ToolError, InputError) as error:
-        return _said(str(error), is_error=True)
+        return said(str(error), is_error=True)
     if isinstance(handle, str):
-        return _said(handle, is_error=False)
+        return said(handle, is_error=False)
     patience = given[1] if found is _wait else None
     if call.takes_tasks and found is not _wait:
         patience = 0 if found is _ask else QUICK_SECONDS
@@ -129,7 +129,3 @@ async def _rest(call: Call, handle: TaskHandle, seconds: float | None) -> None:
 def _described(found: AnyTool) -> Json:
     hints = {"readOnlyHint": found.effect == "read", "idempotentHint": found.effect == "read"}
     return {"name": found.name, "description": found.description, "inputSchema": found.parameters, "annotations": hints}
-
-
-def _said(text: str, *, is_error: bool) -> Json:
-    return {"resultType": "complete", "content": [{"type": "text", "text": text}], "isError": is_error}

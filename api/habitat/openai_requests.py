@@ -116,10 +116,8 @@ async def begin(visit: Visit, body: CompletionRequest, headers: Headers) -> Turn
     def prepare(chat: Interaction) -> None:
         chat.set_output_format(body.output_schema)
         for each, files in unseen:
-            if (each.text or files) and (role := {"developer": "system"}.get(each.role, each.role)) not in (
-                "tool",
-                "function",
-            ):
+            if (each.text or files) and each.role not in ("tool", "function"):
+                role = "system" if each.role == "developer" else each.role
                 chat.add_message(role=role, content=each.text, attachments=files)
 
     context_id = goes_on or f"openai-{uuid.uuid4()}"

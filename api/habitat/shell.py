@@ -1,6 +1,5 @@
 """/shell: the page, its code and its manifest. All of it is public, and what the page then asks for is not."""
 
-import hmac
 import time
 from typing import Any
 
@@ -8,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.responses import RedirectResponse
 
 from umwelten.api.common.bodies import bearer_of
-from umwelten.api.common.identity import User
+from umwelten.api.common.identity import User, is_same
 from umwelten.api.common.refusals import not_found
 from umwelten.api.common.shell_files import FRESH, shell_file, shell_page
 from umwelten.api.habitat.door import Door, TheDoor
@@ -70,9 +69,9 @@ async def custom(name: str, request: Request, door: TheDoor, version: str | None
     found = await in_thread(lambda: authored.read_authored(door.directory, name))
     if found and version is None:
         found = found if await door.keeper.identify(bearer_of(request.headers)) else None
-    elif found and not _is(found, str(version)):
+    elif found and not is_same(str(version), found.version):
         found = await door.database.read(authored.last_good, name)
-    if found is None or not (version is None or _is(found, version)):
+    if found is None or not (version is None or is_same(version, found.version)):
         raise not_found("Component", name)
     return Response(found.code, media_type="text/javascript", headers=FRESH)
 
@@ -80,7 +79,3 @@ async def custom(name: str, request: Request, door: TheDoor, version: str | None
 @router.get("/shell/{path:path}")
 async def file(path: str, request: Request) -> Response:
     return await shell_file(path, request)
-
-
-def _is(component: authored.Authored, version: str) -> bool:
-    return hmac.compare_digest(component.version.encode(), version.encode(errors="replace"))

@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse
 
 from umwelten.api.common import VERSION
 from umwelten.api.common.refusals import not_found
-from umwelten.api.habitat.a2a_route import required_credentials
+from umwelten.api.habitat.a2a_card import required_credentials
 from umwelten.api.habitat.door import Door, TheDoor, Visit
 from umwelten.api.habitat.health import model_name
 from umwelten.api.habitat.hosted import hosted_agent

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from umwelten.api.habitat.ui_resources import as_contents
 from umwelten.core.context import parse_arguments
 from umwelten.core.events import TextEvent
 from umwelten.core.messages import Message, ToolCall
@@ -72,7 +73,7 @@ def outcome_of(tx: Connection, task: TaskRow, parts: list[Json], origin: str) ->
     parts = parts + [
         {"kind": "file", "name": each.name, "mediaType": each.media_type, "url": url_of(each.file, origin)}
         if each.file
-        else {"kind": "resource", "uri": each.uri, "mimeType": each.media_type, "text": each.text}
+        else {"kind": "resource", **as_contents(each)}
         for each in artifacts.of_task(tx, task.id)
     ]
     if task.state == "canceled":
