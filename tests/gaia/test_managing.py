@@ -11,6 +11,8 @@ from tests.support.habitats import calls, configure, put, repository, saved_conf
 from tests.support.machine import Machine
 from tests.support.served import answer_of, name, talkative
 from tests.support.stand_in import Response, stand_in
+from umwelten.gaia.changes import Changes
+from umwelten.gaia.transfer import entry_in, write_export
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +42,7 @@ def unasked(gaia):
         ({"id": "a", "gitURL": "x"}, "gitURL: Extra inputs"),
         ({"id": "a", "provider": "opnai"}, "did you mean openai"),
         ({"id": "a", "gitUrl": "--upload-pack=x"}, "cannot be given to git"),
+        ({"id": "a", "gitUrl": "~no-such-user/shop"}, "in no home folder"),
         ({"id": "a", "hostname": "a.example.com {\n}"}, "hostname"),
         ({"id": "a", "parent": "nobody"}, "no such habitat"),
         ({"id": "a", "secretBindings": ["GAIA_VAULT_KEY"]}, "cannot be given as a secret"),
@@ -112,6 +115,29 @@ def test_a_declaration_creates_and_then_replaces_mounts_and_may_not_say_where_it
     assert "needs K, which neither its own vault nor its fnox.toml" in gaia.use("start_habitat", id="declared")
     (gaia.machine.home / "bin/fnox").write_text("""#!/bin/sh\necho '{"secrets": {"K": "from-fnox-0123"}}'""")
     assert gaia.api("POST", "habitats/declared/start", expect=[503])["state"] == "no-docker"
+
+
+def test_an_ssh_address_keeps_its_user_where_it_is_shown_and_in_an_export_and_no_password_does(gaia, tmp_path):
+    url = "ssh://git@git.example/shop.git"
+    others = ["ssh://git:hunter2@git.example/a.git", "https://ada:hunter2@git.example/b.git"]
+    gaia.create("over-ssh", gitUrl=url, skillsFromGit=others)
+    entry = Changes(id="over-ssh", git_url=url, skills_from_git=others).as_entry()
+    write_export(export := tmp_path / "shop.tar.gz", entry, ())
+
+    for config in (gaia.show("over-ssh")["config"], entry_in(export)["config"]):
+        assert config["gitUrl"] == url
+        assert config["skillsFromGit"] == ["ssh://git@git.example/a.git", "https://git.example/b.git"]
+
+
+def test_an_export_that_breaks_off_leaves_no_file(tmp_path):
+    def volume():
+        yield b"data"
+        raise ConnectionResetError
+
+    with pytest.raises(ConnectionResetError):
+        write_export(tmp_path / "shop.tar.gz", Changes(id="shop").as_entry(), volume())
+
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_capability_needs_a_credential_that_grants_it_and_goes_with_that(gaia, unasked):

@@ -9,11 +9,13 @@ from pydantic import ConfigDict, ValidationError, field_validator
 from umwelten.core.models.providers import find_provider
 from umwelten.core.models.runner import ModelDetails
 from umwelten.gaia.entry import (
+    NOT_VALID,
     Capability,
     Entry,
     GitHubScope,
     Mount,
     StorageScope,
+    checked_as,
     checked_entry,
     id_for,
     keeping_mounts,
@@ -21,7 +23,7 @@ from umwelten.gaia.entry import (
 )
 from umwelten.habitat.config import Section
 from umwelten.habitat.schedules import Schedule
-from umwelten.infra.errors import ConfigError, InputError, list_problems
+from umwelten.infra.errors import ConfigError, InputError, list_problems, one_line
 
 _IN_CONFIG = {"provider": "defaultProvider", "model": "defaultModel"} | {
     name: name for name in ("name", "gitUrl", "gitBranch", "capabilities", "requiredSecrets", "skillsFromGit")
@@ -55,10 +57,7 @@ class Changes(Section):
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> "Changes":
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise InputError(f"The habitat is not valid: {list_problems(error).replace('Value error, ', '')}") from None
+        return checked_as(cls, fields, NOT_VALID)
 
     @field_validator("config")
     @classmethod
@@ -109,5 +108,8 @@ class Changes(Section):
         if self.required_secrets:
             given["requiredSecrets"] = [{"name": it} if isinstance(it, str) else it for it in self.required_secrets]
         if self.git_url and self.git_url.startswith("~"):
-            given["gitUrl"] = str(Path(self.git_url).expanduser())
+            try:
+                given["gitUrl"] = str(Path(self.git_url).expanduser())
+            except (RuntimeError, ValueError):
+                raise InputError(f'"{one_line(self.git_url, 80)}" is in no home folder of this machine') from None
         return given | ({"hostname": self.hostname.lower()} if self.hostname else {})

@@ -1,11 +1,9 @@
 """Giving secrets and capabilities to habitats, and taking them back. Each deed is audited, and each call blocks."""
 
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import Any
 
 from umwelten.gaia.catalogue import Credential
-from umwelten.gaia.entry import Capability, Entry, Wanted, checked_entry
+from umwelten.gaia.entry import Capability, Entry, Wanted, checked_as, checked_entry
 from umwelten.gaia.fleet import Fleet
 from umwelten.gaia.member import Member
 from umwelten.gaia.problems import Conflict
@@ -13,10 +11,9 @@ from umwelten.gaia.tree import bridge_id
 from umwelten.gaia.vaults import wanted_by
 from umwelten.habitat.agents.roster import update_agent
 from umwelten.habitat.transcripts import timestamp
-from umwelten.infra.errors import InputError, list_problems, one_line
+from umwelten.infra.errors import InputError, one_line
 
 Json = dict[str, Any]
-M = TypeVar("M", bound=BaseModel)
 
 
 class Credentials:
@@ -28,7 +25,7 @@ class Credentials:
         """In the master vault, or in that habitat's own, all of which it is given."""
         habitat_id = habitat and self._fleet.registry.find(habitat).id
         if habitat_id:
-            _checked(Wanted, name=name)
+            checked_as(Wanted, {"name": name})
         (self._vaults.of(habitat_id) if habitat_id else self._vaults.master).set(name, value)
         self._audit.note("set_secret", self._by, credential=name, habitatId=habitat_id)
         self._fleet.review_all()
@@ -45,7 +42,7 @@ class Credentials:
             if (contract := entry.config.get("requiredSecrets")) is None:
                 return entry.model_copy(update={"secret_bindings": list(dict.fromkeys([*entry.secret_bindings, name]))})
             is_listed = any(each["name"] == name for each in contract)
-            return _configured(entry, requiredSecrets=contract if is_listed else [*contract, {"name": name}])
+            return entry.configured(requiredSecrets=contract if is_listed else [*contract, {"name": name}])
 
         if not (self._fleet.registry.find(habitat).entry.vault_toml or self._vaults.shared(name)):
             raise InputError(f'The master vault has no secret "{one_line(name, 80)}"; set it first')
@@ -64,7 +61,7 @@ class Credentials:
                 if entry.config.get(key)
             }
             bindings = [each for each in entry.secret_bindings if each != name]
-            return _configured(entry, **kept).model_copy(update={"secret_bindings": bindings})
+            return entry.configured(**kept).model_copy(update={"secret_bindings": bindings})
 
         member = self._fleet.registry.find(habitat)
         if not (self.remove_secret(name, member.id) or name in wanted_by(member.entry)):
@@ -79,8 +76,8 @@ class Credentials:
 
         def listing(entry: Entry) -> Entry:
             changed = {"secrets": names, "identity": {}}
-            return _configured(
-                entry, agents=[it | changed if it["id"] == agent_id else it for it in entry.config["agents"]]
+            return entry.configured(
+                agents=[it | changed if it["id"] == agent_id else it for it in entry.config["agents"]]
             )
 
         checked_entry(member.entry.as_json() | {"secretBindings": names})
@@ -110,8 +107,8 @@ class Credentials:
         return {"habitatId": member.id, "secrets": listed, "missing": missing, "mintedByTheHabitat": minted}
 
     def add_credential(self, **fields: Any) -> Credential:
-        _checked(Wanted, name=fields["name"])
-        self._catalogue.put(credential := _checked(Credential, **fields))
+        checked_as(Wanted, {"name": fields["name"]})
+        self._catalogue.put(credential := checked_as(Credential, fields))
         self._audit.note("add_credential", self._by, credential=credential.name, capabilities=credential.capabilities)
         return credential
 
@@ -140,9 +137,9 @@ class Credentials:
         return verified
 
     def bind_capability(self, habitat: str, capability: str, credential: str) -> Member:
-        binding = _checked(Capability, capability=capability, credential=credential).model_dump()
+        binding = checked_as(Capability, {"capability": capability, "credential": credential}).model_dump()
         member = self._fleet.change(
-            habitat, lambda it: _configured(it, capabilities=[*_others(it, capability), binding]), self._by
+            habitat, lambda it: it.configured(capabilities=[*_others(it, capability), binding]), self._by
         )
         self._audit.note("bind_capability", self._by, habitatId=member.id, **binding)
         return member
@@ -151,23 +148,10 @@ class Credentials:
         entry = self._fleet.registry.find(habitat).entry
         if len(_others(entry, capability)) == len(entry.contract.capabilities):
             raise InputError(f'{entry.id} has no capability "{one_line(capability, 80)}"')
-        member = self._fleet.change(
-            entry.id, lambda it: _configured(it, capabilities=_others(it, capability)), self._by
-        )
+        member = self._fleet.change(entry.id, lambda it: it.configured(capabilities=_others(it, capability)), self._by)
         self._audit.note("unbind_capability", self._by, habitatId=member.id, capability=capability)
         return member
 
 
-def _configured(entry: Entry, **keys: object) -> Entry:
-    return entry.model_copy(update={"config": entry.config | keys})
-
-
 def _others(entry: Entry, capability: str) -> list[Json]:
     return [each for each in entry.config.get("capabilities") or () if each["capability"] != capability]
-
-
-def _checked(kind: type[M], **fields: Any) -> M:
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(list_problems(error).replace("Value error, ", "")) from None

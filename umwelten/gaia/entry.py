@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
 
 from umwelten.habitat.agents.roster import checked_agent_id
 from umwelten.habitat.config import HabitatConfig, Section
 from umwelten.infra.errors import InputError, list_problems, one_line
 
+M = TypeVar("M", bound=BaseModel)
+
+NOT_VALID = "The habitat is not valid: "
 # With the fleet's prefix it has to fit into a DNS label.
 MAX_ID_CHARS = 48
 _HOSTNAME = r"^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$"
@@ -135,6 +138,10 @@ class Entry(Section):
         mounted = (each.git_remote for each in config.agents if each.kind == "repo")
         return list(dict.fromkeys(filter(None, [config.git_url, *mounted])))
 
+    def configured(self, **keys: object) -> Self:
+        """With these keys of its config.json, which are not checked here."""
+        return self.model_copy(update={"config": self.config | keys})
+
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
@@ -147,11 +154,15 @@ def id_for(given: str, longest: int = MAX_ID_CHARS) -> str:
     return found
 
 
-def checked_entry(fields: Mapping[str, Any]) -> Entry:
+def checked_as(kind: type[M], fields: Mapping[str, Any], heading: str = "") -> M:
     try:
-        return Entry.model_validate(fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
-        raise InputError(f"The habitat is not valid: {_findings(error)}") from None
+        raise InputError(heading + _findings(error)) from None
+
+
+def checked_entry(fields: Mapping[str, Any]) -> Entry:
+    return checked_as(Entry, fields, NOT_VALID)
 
 
 def with_mounts(agents: Sequence[dict[str, Any]], mounts: Sequence[Mount]) -> list[dict[str, Any]]:

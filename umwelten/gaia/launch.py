@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from umwelten.core.models import embedded
 from umwelten.core.models.providers import EMBEDDED, Provider, known_provider
 from umwelten.gaia import tree
-from umwelten.gaia.github import NotGranted, NotSetUp
+from umwelten.gaia.github import Kind, NotGranted, NotSetUp
 from umwelten.gaia.member import Member
 from umwelten.gaia.passes import derived_from_key, key_of
 from umwelten.gaia.problems import Problem
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 # A model that is reached through Gaia is away while Gaia restarts, which must not use up a turn's attempts.
 RELAYED_ATTEMPTS = "20"
+_GITHUB_TOKENS: dict[str, Kind] = {"GITHUB_TOKEN": "read", "GITHUB_WRITE_TOKEN": "write"}
 _PASSED_ON = ("TZ", "UMWELTEN_GRACE_SECONDS", "UMWELTEN_MODEL_TIMEOUT_SECONDS")
 
 
@@ -132,9 +133,9 @@ def _settings(grounds: "Grounds", member: Member) -> dict[str, str]:
 
 def _github_tokens(grounds: "Grounds", member: Member) -> dict[str, str]:
     found = {}
-    for name, kind in (("GITHUB_TOKEN", "read"), ("GITHUB_WRITE_TOKEN", "write")):
+    for name, kind in _GITHUB_TOKENS.items():
         try:
-            found[name] = grounds.github.token_for(member.entry, "read" if kind == "read" else "write").value
+            found[name] = grounds.github.token_for(member.entry, kind).value
         except (NotGranted, NotSetUp):
             continue
         except ServiceError as error:

@@ -14,7 +14,7 @@ SECONDS = 300
 
 class Passes:
     def __init__(self, fleet_id: str, key_file: Path) -> None:
-        self._fleet_id, self._key = fleet_id, OwnKey(key_file)
+        self._key = OwnKey(key_file)
         self._key.create(replace=False)
         self.public_pem = self._key.public_pem()
         self.to_gaia = Issuer(self._key, f"gaia:{fleet_id}", OwnKey.NAME)

@@ -1,5 +1,6 @@
 """Git on Gaia's machine: bundles of its own repositories for a container, and a repository's habitat.json."""
 
+import os
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -26,7 +27,9 @@ def local_folder(url: str) -> Path | None:
     """A container never sees such a folder, only a bundle of what is committed in it."""
     if url.startswith("file://"):
         return Path(unquote(url.removeprefix("file://")))
-    return Path(url).expanduser() if url.startswith(("/", "~", "./", "../")) else None
+    if not url.startswith(("/", "~", "./", "../")):
+        return None
+    return Path(os.path.expanduser(url))  # noqa: PTH111 - Path's raises for a user that there is not
 
 
 def bundle(folder: Path, target: Path) -> None:

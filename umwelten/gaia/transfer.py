@@ -13,9 +13,9 @@ from typing import IO, Any
 
 from umwelten.gaia.archives import USER
 from umwelten.gaia.entry import Entry
+from umwelten.gaia.logins import as_shown
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.files import MAX_CONFIG_BYTES
-from umwelten.infra.git import without_credentials
 
 ENTRY, FORMAT = "entry.json", 1
 _LEFT_OUT = re.compile(
@@ -26,15 +26,24 @@ _LEFT_OUT = re.compile(
 
 def portable(entry: Entry) -> dict[str, Any]:
     """Without what names a place in this fleet."""
-    fields = json.loads(without_credentials(json.dumps(entry.as_json())))
+    fields = as_shown(entry)
     return {name: value for name, value in fields.items() if name not in ("createdAt", "hostname", "parent")}
 
 
 def write_export(target: Path, entry: Entry, volume: Iterable[bytes]) -> None:
     """`volume` is a tar of the folder `data`. The file appears only when it is whole."""
-    draft, about = target.with_name(f".{target.name}.tmp"), json.dumps({"format": FORMAT, "entry": portable(entry)})
+    draft = target.with_name(f".{target.name}.tmp")
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=target.parent) as copy, tarfile.open(draft, "w:gz", compresslevel=6) as export:
+    try:
+        _pack(draft, entry, volume)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _pack(file: Path, entry: Entry, volume: Iterable[bytes]) -> None:
+    about = json.dumps({"format": FORMAT, "entry": portable(entry)})
+    with tempfile.TemporaryFile(dir=file.parent) as copy, tarfile.open(file, "w:gz", compresslevel=6) as export:
         (first := tarfile.TarInfo(ENTRY)).size = len(about)
         export.addfile(first, io.BytesIO(about.encode()))
         copy.writelines(volume)
@@ -46,7 +55,6 @@ def write_export(target: Path, entry: Entry, volume: Iterable[bytes]) -> None:
                         _LEFT_OUT.fullmatch(member.name) or (member.islnk() and _LEFT_OUT.fullmatch(member.linkname))
                     ):
                         export.addfile(member, given.extractfile(member) if member.isreg() else None)
-    draft.replace(target)
 
 
 def entry_in(file: Path) -> dict[str, Any]:

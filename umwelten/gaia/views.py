@@ -1,13 +1,12 @@
 """A habitat as tools, REST and the command line show it. Its key is never part of that."""
 
-import json
 from typing import Any
 
 from umwelten.gaia import asks
 from umwelten.gaia.grounds import Grounds
+from umwelten.gaia.logins import as_shown
 from umwelten.gaia.member import Member
 from umwelten.habitat.transcripts import timestamp
-from umwelten.infra.git import without_credentials
 from umwelten.infra.masking import masked
 
 Json = dict[str, Any]
@@ -26,7 +25,7 @@ def summary_of(member: Member) -> Json:
 
 def view_of(grounds: Grounds, member: Member) -> Json:
     """For operators. This blocks."""
-    entry = json.loads(without_credentials(json.dumps(member.entry.as_json())))
+    entry = as_shown(member.entry)
     is_running, told = member.launched is not None, member.announced
     with grounds.database.transaction("read") as tx:
         waiting = asks.count_undelivered(tx, member.id)

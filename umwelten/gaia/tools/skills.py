@@ -55,8 +55,8 @@ def skill_tools(fleet: Fleet) -> list[AnyTool]:
     @tool(effect="idempotent")
     def remove_skill(context: ToolContext, id: str, repo: str) -> list[str]:
         """Take the skills of a repository from a habitat."""
-        kept = {"skillsFromGit": [each for each in list_skills(id) if each != repo]}
-        fleet.change(id, lambda entry: entry.model_copy(update={"config": entry.config | kept}), context.user_id)
+        kept = [each for each in list_skills(id) if each != repo]
+        fleet.change(id, lambda entry: entry.configured(skillsFromGit=kept), context.user_id)
         return list_skills(id)
 
     @tool(effect="read")
