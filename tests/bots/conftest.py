@@ -1,5 +1,3 @@
-import contextlib
-
 import pytest
 
 from tests.bots.running import Bot, furnish
@@ -31,9 +29,3 @@ def bot(shared_bot):
 @pytest.fixture
 def service(bot):
     return bot.service
-
-
-@pytest.fixture
-def stack():
-    with contextlib.ExitStack() as stack:
-        yield stack

@@ -296,7 +296,6 @@ class Discord(Service):
         self.pings += _pings(raw, body)
         text = as_shown(raw)
         if sent:
-            sent.earlier.append(sent.text)
             sent.text, sent.raw, sent.buttons = text, raw, buttons
         elif not (sent := body.get("enforce_nonce") and self._nonces.get(body["nonce"])):
             answers = int(body.get("message_reference", {}).get("message_id", 0)) or None

@@ -3,7 +3,6 @@
 import asyncio
 import io
 import itertools
-import time
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -46,9 +45,6 @@ class Sent:
     answers: int | None = None
     is_silent: bool = False
     is_deleted: bool = False
-    earlier: list = field(default_factory=list)
-    """Its texts before each edit."""
-    at: float = field(default_factory=time.monotonic)
 
 
 class Service:

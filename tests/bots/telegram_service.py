@@ -59,7 +59,7 @@ class Telegram(Service):
 
     def __init__(self):
         super().__init__()
-        self.updates, self.confirmed, self.menu, self.has_webhook, self.polls = [], 0, [], False, 0
+        self.updates, self.confirmed, self.menu, self.has_webhook = [], 0, {}, False
         self._files, self._answers, self._times, self._allowance = {}, {}, [], {}
         self._news = asyncio.Event()
 
@@ -150,7 +150,7 @@ class Telegram(Service):
         return ME
 
     async def _setMyCommands(self, form):
-        menu = [each["command"] for each in json.loads(form["commands"])]
+        menu = {each["command"]: each["description"] for each in json.loads(form["commands"])}
         if not all(re.fullmatch("[a-z0-9_]{1,32}", each) for each in menu):
             raise Refusal("BOT_COMMAND_INVALID")
         self.menu = menu
@@ -159,7 +159,7 @@ class Telegram(Service):
     async def _getUpdates(self, form):
         if self.has_webhook:
             return refusal(409, "Conflict: can't use getUpdates method while webhook is active")
-        self.confirmed, self.polls = max(self.confirmed, int(form.get("offset", 0))), self.polls + 1
+        self.confirmed = max(self.confirmed, int(form.get("offset", 0)))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(int(form.get("timeout", 0))):
                 while not any(each["update_id"] >= self.confirmed for each in self.updates):
@@ -204,7 +204,6 @@ class Telegram(Service):
             raise Refusal("message to edit not found")
         if (now := self._read(form)) == (sent.text, sent.raw, sent.buttons):
             raise Refusal("message is not modified")
-        sent.earlier.append(sent.text)
         sent.text, sent.raw, sent.buttons = now
         return self._message(sent)
 

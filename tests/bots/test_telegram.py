@@ -89,6 +89,7 @@ def test_the_commands_on_the_menu_answer_and_reset_keeps_the_old_session(bot, se
 
     assert f"you are telegram:{other}, a user" in service.wait_for(elsewhere, "This chat is").text
     assert {"reset", "stop", "switch"} < set(service.menu)
+    assert service.menu["stop"] == "Stop what I am doing for you here"
     assert all(f"/{name}" in service.texts_in(elsewhere)[0] for name in service.menu)
     assert [task.answer for task in bot.tasks_in(chat)] == ["before"]
 

@@ -57,7 +57,7 @@ class TelegramListener:
 
     async def listen(self, ready: Callable[[str], None]) -> None:
         # Telegram allows no hyphen in a command, so /switch-claude works without being on the menu.
-        menu = [(name[1:], does.capitalize()) for name, (_, does) in COMMANDS.items() if "-" not in name]
+        menu = [(name[1:], does[0].upper() + does[1:]) for name, (_, does) in COMMANDS.items() if "-" not in name]
         with contextlib.suppress(NotSent), self._outlet.explained():
             await self._bot.set_my_commands([types.BotCommand(command=name, description=does) for name, does in menu])
         try:

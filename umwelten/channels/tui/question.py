@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.strip import Strip
 
-from umwelten.channels.terminal.text import escaped
+from umwelten.channels.terminal.text import counted, escaped
 from umwelten.channels.tui.fields import field_lines, named_values
 from umwelten.channels.tui.passages import Passage
 from umwelten.core.task import Approval
@@ -73,4 +73,4 @@ class Question(VerticalScroll, can_focus=False):
 
     def _say_if_there_is_more(self) -> None:
         below = round(self.max_scroll_y - self.scroll_y)
-        self.border_subtitle = f"{below:,} more line{'s' * (below > 1)}: PgDn" if below > 0 else None
+        self.border_subtitle = f"{counted(below, 'more line')}: PgDn" if below > 0 else None

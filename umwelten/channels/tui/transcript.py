@@ -11,7 +11,7 @@ from textual.containers import VerticalScroll
 from textual.strip import Strip
 from textual.widget import AwaitMount, Widget
 
-from umwelten.channels.terminal.text import shortcoming, turn_line
+from umwelten.channels.terminal.text import counted, shortcoming, turn_line
 from umwelten.channels.tui.folds import Fold, Reasoning, ToolCard
 from umwelten.channels.tui.following import Draft, Update
 from umwelten.channels.tui.passages import Passage, Prose, plain
@@ -135,7 +135,7 @@ class Transcript(VerticalScroll, can_focus=False):
 
     def _set_top(self, start: int, otherwise: Text) -> None:
         self.start = start
-        text = Text(f"↑ {start:,} earlier message{'s' * (start > 1)}", "dim") if start else otherwise
+        text = Text(f"↑ {counted(start, 'earlier message')}", "dim") if start else otherwise
         self._top.show(text)
         self._top.display = bool(text)
 
