@@ -2,6 +2,7 @@
 
 import { withQuery } from "../lib/api.js";
 import { fill, h, sync } from "../lib/dom.js";
+import { save } from "../lib/files.js";
 import { counted, dotted, moment, money } from "../lib/format.js";
 import { framedHtml } from "../lib/frames.js";
 import { PANEL_SERVICES, panel } from "../lib/panel.js";
@@ -30,12 +31,6 @@ function standing({ model, score, low, high, unscored, errored }) {
   );
 }
 
-function save(html, name) {
-  const href = URL.createObjectURL(new Blob([html], { type: "text/html" }));
-  h("a", { href, download: `${name}.html` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
 export default {
   name: "evaluations",
   inject: PANEL_SERVICES,
@@ -54,7 +49,7 @@ export default {
         );
       const actions = api.isDirect && [
         button("Show the report", async () => fill(framed, framedHtml(await page(), title))),
-        button("Download it", async () => save(await page(), title)),
+        button("Download it", async () => save(new Blob([await page()], { type: "text/html" }), `${title}.html`)),
         state === "running" && button("Cancel", () => api.post(withQuery("api/evaluations/cancel", { path }))),
       ];
       return h(

@@ -13,11 +13,13 @@ export const pathOf = (url) => url.slice(url.indexOf("/files/") + 1);
 
 const blobOf = async (api, path, type) => new Blob([await (await api.fetch(path)).blob()], { type });
 
-export async function download(api, path, name) {
-  const href = URL.createObjectURL(await blobOf(api, path, "application/octet-stream"));
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
+
+export const download = async (api, path, name) => save(await blobOf(api, path, "application/octet-stream"), name);
 
 export function picture(api, path, name, mediaType) {
   const image = h("img.picture", { alt: name, onload: () => URL.revokeObjectURL(image.src) });
