@@ -145,7 +145,7 @@ def test_tasks_can_be_listed_shown_followed_and_canceled_from_another_process(ei
     assert "2  tool current_time" in shown
     assert canceled == f"Task {newest['id']} is canceled.\n"
     running.finish(130)
-    assert json.loads(machine.run("tasks", "wait", newest["id"], "--json", expect=1).out)["state"] == "canceled"
+    assert json.loads(machine.run("tasks", "wait", newest["id"], "--json", expect=130).out)["state"] == "canceled"
     assert oldest["id"][:8] in machine.run("tasks", "list").out
     assert "There is no Task %" in machine.run("tasks", "show", "%", expect=1).err
 

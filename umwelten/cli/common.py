@@ -2,11 +2,12 @@
 
 import asyncio
 import io
+import json
 import logging
 import os
 import signal
 import sys
-from collections.abc import Coroutine, Sequence
+from collections.abc import Collection, Coroutine, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -15,6 +16,7 @@ import typer
 from umwelten.channels.terminal.text import harmless
 from umwelten.core.budget import Budget
 from umwelten.infra.env_file import load_nearest_env_file
+from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.masking import masked
 from umwelten.infra.settings import settings
 
@@ -25,23 +27,50 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 DEFAULT_WORK_DIR = "~/habitats"
-PARKED = 3
-"""The exit code of a command whose Task waits for approval."""
+# The exit codes beside 0, which docs/commands.md explains.
+FAILED, WRONG_USAGE, PARKED, CANCELED = 1, 2, 3, 130
 
-WorkDir = Annotated[
-    Path | None,
-    typer.Option("--work-dir", "-w", metavar="DIR", help="The Habitat's folder. [default: ~/habitats]"),
-]
+
+class UsageError(InputError):
+    """The command line is wrong in itself, whatever the files and the services say."""
+
+
+def work_dir_option(more: str) -> Any:
+    return typer.Option("--work-dir", "-w", metavar="DIR", help=f"The Habitat's folder. {more}")
+
+
+def port_option(more: str = "", envvar: str | None = None) -> Any:
+    help = f"The port to listen on; 0 takes any that is free. {more}".strip()
+    return typer.Option(min=0, max=65535, metavar="N", envvar=envvar, help=help)
+
+
+def choice_option(*flags: str, of: Collection[str], help: str, metavar: str = "NAME") -> Any:
+    """The values stand for {} in the help, and a shell completes them. Other spellings are the command's to judge."""
+    return typer.Option(*flags, metavar=metavar, help=help.format(_or(of)), autocompletion=lambda: list(of))
+
+
+def _providers() -> list[str]:
+    from umwelten.core.models.providers import PROVIDERS
+
+    return list(PROVIDERS)
+
+
+WorkDir = Annotated[Path | None, work_dir_option("[default: ~/habitats]")]
 SessionsDir = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where transcripts go. [default: sessions in the folder]")
+    Path | None, typer.Option(metavar="DIR", help="The folder of the Habitat's transcripts. [default: sessions in it]")
 ]
 EnvPrefix = Annotated[str, typer.Option(metavar="NAME", help="Read NAME_WORK_DIR, NAME_MODEL and so on.")]
 # Which tools a caller gets depends on who they are. Scripts that pass this keep working.
 AllTools = Annotated[bool, typer.Option("--all-tools", hidden=True)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ProviderName = Annotated[str | None, typer.Option("--provider", "-p", metavar="NAME", help="Such as ollama.")]
+ProviderName = Annotated[
+    str | None,
+    typer.Option("--provider", "-p", metavar="NAME", help="The provider, such as ollama.", autocompletion=_providers),
+]
 ModelName = Annotated[str | None, typer.Option("--model", "-m", metavar="NAME", help="The model, or provider:model.")]
-Session = Annotated[str | None, typer.Option(metavar="ID", help="Continue or start this conversation.")]
+Session = Annotated[
+    str | None, typer.Option("--session", "-s", metavar="ID", help="Continue or start this conversation.")
+]
 User = Annotated[str | None, typer.Option(metavar="ID", help="Who is speaking. [default: your login]")]
 BudgetDollars = Annotated[float | None, typer.Option(min=0, metavar="N", help="Spend at most this many dollars.")]
 BudgetTokens = Annotated[int | None, typer.Option(min=0, metavar="N", help="Use at most this many tokens.")]
@@ -49,6 +78,13 @@ BudgetSteps = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Make at most this many model and tool calls.")
 ]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
+Limit = Annotated[int, typer.Option(min=1, metavar="N", help="List at most this many.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file. [default: stdout]")
+]
+Cron = Annotated[str, typer.Option("--cron", metavar="CRON", help='When it fires, such as "0 3 * * *" or @weekly.')]
+Timezone = Annotated[str, typer.Option(metavar="ZONE", help="The time zone of --cron, such as Europe/Oslo.")]
+FollowedTask = Annotated[str | None, typer.Option(metavar="ID", help="Follow this Task, or answer its question.")]
 
 
 def command_group(help: str | None = None) -> typer.Typer:
@@ -82,6 +118,16 @@ def listed(*given: str) -> list[str]:
     return [name.strip() for each in given for name in each.split(",") if name.strip()]
 
 
+def check_choice(flag: str, given: str | None, known: Collection[str]) -> None:
+    if given is not None and given not in known:
+        raise UsageError(f'{flag} takes {_or(known)}, not "{one_line(given, 40)}"')
+
+
+def _or(names: Collection[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} or {last}" if first else last
+
+
 def budget_from(dollars: float | None, tokens: int | None, steps: int | None) -> Budget | None:
     return None if dollars is tokens is steps is None else Budget(dollars=dollars, tokens=tokens, steps=steps)
 
@@ -96,6 +142,10 @@ def report_approvals(task: "TaskHandle", approvals: Sequence["Approval"]) -> Non
 
     for approval in approvals:
         report(with_commands(approval, task._host.work_dir))
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=str))
 
 
 def report(line: str) -> None:

@@ -31,7 +31,6 @@ from umwelten.habitat.model_choice import model_choice
 from umwelten.habitat.tools.files import file_tools
 from umwelten.habitat.tools.sets import under_rules
 from umwelten.habitat.work_directory import WorkDirectory
-from umwelten.infra.errors import InputError
 from umwelten.infra.processes import login_name
 
 commands = common.command_group()
@@ -47,36 +46,42 @@ _STOPS = {
 
 @commands.command()
 def converse(
-    topic: Annotated[list[str], typer.Argument(metavar="TOPIC")],
+    topic: Annotated[list[str], typer.Argument(metavar="TOPIC", help="What they talk about.")],
     agent: Annotated[
         list[str] | None,
         typer.Option("--agent", "-a", metavar="ID[:MODEL]", help="An agent of config.json. Repeatable."),
     ] = None,
-    persona: Annotated[list[str] | None, typer.Option(metavar="NAME[:MODEL]=PROMPT", help="Repeatable.")] = None,
+    persona: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[:MODEL]=PROMPT", help="A participant that is only a prompt. Repeatable."),
+    ] = None,
     human: Annotated[str | None, typer.Option(metavar="NAME", help="Take part yourself, last in each round.")] = None,
     work_dir: common.WorkDir = None,
     provider: common.ProviderName = None,
     model: common.ModelName = None,
-    max_turns: Annotated[int, typer.Option(min=1, metavar="N")] = 8,
-    max_duration: Annotated[float | None, typer.Option(metavar="SECONDS")] = None,
+    max_turns: Annotated[int, typer.Option(min=1, metavar="N", help="Stop after this many turns.")] = 8,
+    max_duration: Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long.")] = None,
     history_window: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Send each only its last N messages.")
     ] = None,
     moderator: Annotated[bool, typer.Option("--moderator", help="Have a model choose each speaker.")] = False,
     moderator_model: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="That model. Implies --moderator.")
+        str | None, typer.Option(metavar="MODEL", help="The model that chooses. Implies --moderator.")
     ] = None,
     budget_dollars: common.BudgetDollars = None,
     budget_tokens: common.BudgetTokens = None,
     budget_steps: common.BudgetSteps = None,
-    session_id: Annotated[str | None, typer.Option(metavar="ID", help="Name it, or pick it up after a crash.")] = None,
+    session_id: Annotated[
+        str | None,
+        typer.Option("--session", "--session-id", "-s", metavar="ID", help="Name it, or pick it up after a crash."),
+    ] = None,
     no_save: Annotated[bool, typer.Option("--no-save", help="Keep nothing of it afterwards.")] = False,
     as_json: common.AsJson = False,
 ) -> None:
     """Have two or more participants take turns on a topic. Agents speak first, then personas."""
     directory = WorkDirectory.locate(work_dir, None, "HABITAT", common.DEFAULT_WORK_DIR)
     if len([*(agent or ()), *(persona or ()), *filter(None, [human])]) < 2:
-        raise InputError("A Dialogue needs two or more participants; give -a, --persona or --human")
+        raise common.UsageError("A Dialogue needs two or more participants; give -a, --persona or --human")
     roles = [*(_agent(directory, each) for each in agent or ()), *map(_persona, persona or ())]
     default = functools.cache(lambda: settle(model_choice(directory, Wish("the command", provider, model))))
     participants = [
@@ -116,7 +121,7 @@ def converse(
         print(result.model_dump_json(indent=2), file=out.file, flush=True)
     why = result.error or _STOPS.get(str(result.stop_reason), result.stop_reason)
     common.report(f"Stopped after {result.turns} turns: {why} · {spend_line(result.token_usage, result.cost)}")
-    raise typer.Exit(130 if result.stop_reason == "abort" else 1 if result.error else 0)
+    raise typer.Exit(common.CANCELED if result.stop_reason == "abort" else 1 if result.error else 0)
 
 
 def _agent(directory: WorkDirectory, given: str) -> tuple[str, str, Stimulus]:
@@ -133,7 +138,7 @@ def _persona(given: str) -> tuple[str, str, Stimulus]:
     head, _, prompt = given.partition("=")
     name, _, model = head.partition(":")
     if not (name.strip() and prompt.strip()):
-        raise InputError(f'--persona is written Name=prompt or Name:provider/model=prompt, not "{given}"')
+        raise common.UsageError(f'--persona is written Name=prompt or Name:provider/model=prompt, not "{given}"')
     return name.strip(), model.strip(), Stimulus(system_context=prompt.strip())
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import logging
 import os
 import shutil
@@ -13,7 +12,7 @@ from dataclasses import asdict, dataclass
 import typer
 
 from umwelten.channels.terminal.text import harmless
-from umwelten.cli.common import DEFAULT_WORK_DIR, AsJson, WorkDir, command_group
+from umwelten.cli.common import DEFAULT_WORK_DIR, AsJson, WorkDir, command_group, print_json
 from umwelten.core.models import embedded
 from umwelten.core.models.choice import Wish, list_models
 from umwelten.core.models.providers import EMBEDDED, find_provider
@@ -62,7 +61,7 @@ def doctor(work_dir: WorkDir = None, as_json: AsJson = False) -> None:
     with contextlib.redirect_stdout(sys.stderr):  # a tool may print as it loads
         findings = [asyncio.run(_run(name, check, directory)) for name, check in checks.items()]
     if as_json:
-        print(json.dumps([asdict(finding) for finding in findings], indent=2))
+        print_json([asdict(finding) for finding in findings])
     else:
         for finding in findings:
             print(harmless(f"{'ok' if finding.ok else 'PROBLEM':<9}{finding.check:<10}{finding.detail}"))

@@ -27,15 +27,20 @@ commands.add_typer(evaluations, name="eval")
 
 @evaluations.command()
 def run(
-    file: Annotated[Path | None, typer.Argument(metavar="[SUITE]", help="A YAML or Python file.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="SUITE", help="A YAML or Python file.")] = None,
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="In place of a suite: what to ask.")] = None,
     name: Annotated[str | None, typer.Option("--id", metavar="NAME", help="What the results are kept as.")] = None,
     models: Annotated[
-        list[str] | None, typer.Option("--models", "-m", metavar="LIST", help="provider:model, with commas.")
+        list[str] | None,
+        typer.Option("--models", "-m", metavar="LIST", help="The models, as provider:model, with commas."),
     ] = None,
     all_models: Annotated[bool, typer.Option("--all", help="Use the suite's all_models.")] = False,
-    system: Annotated[str | None, typer.Option(metavar="TEXT", help="More for the system prompt.")] = None,
-    temperature: Annotated[float | None, typer.Option(min=0, metavar="N")] = None,
+    system: Annotated[
+        str | None, typer.Option("--system-prompt", "--system", metavar="TEXT", help="More for the system prompt.")
+    ] = None,
+    temperature: Annotated[
+        float | None, typer.Option(min=0, metavar="N", help="The temperature of the answers.")
+    ] = None,
     concurrent: Annotated[bool, typer.Option("--concurrent", help="With --prompt: ask several at once.")] = False,
     max_concurrency: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Calls at once to a provider. [default: 5; with --prompt 3]")
@@ -50,10 +55,8 @@ def run(
     judge_model: shared.JudgeModel = None,
     budget_dollars: common.BudgetDollars = None,
     budget_tokens: common.BudgetTokens = None,
-    budget_steps: Annotated[int | None, typer.Option(min=0, metavar="N", help="Make at most this many calls.")] = None,
-    work_dir: Annotated[
-        Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="Have this Habitat answer.")
-    ] = None,
+    budget_steps: common.BudgetSteps = None,
+    work_dir: Annotated[Path | None, common.work_dir_option("With it, that Habitat answers.")] = None,
     results: shared.Results = None,
     format: shared.Format = None,
     files: shared.Files = None,
@@ -70,9 +73,9 @@ def run(
     shared.check_outputs(format, files)
     listed = common.listed(*models or ())
     if (file is None) == (prompt is None):
-        raise InputError("Give either the file of a suite, or --prompt with --id and --models")
+        raise common.UsageError("Give either the file of a suite, or --prompt with --id and --models")
     if file is None and not (name and (listed or work_dir)):
-        raise InputError(f"--prompt needs {'--models' if name else '--id, which names its results'}")
+        raise common.UsageError(f"--prompt needs {'--models' if name else '--id, which names its results'}")
     suite = EvalSuite.load(file) if file else _ad_hoc(str(name), str(prompt), concurrent)
     if not file:
         _refuse_a_suites_name(suite.name, output_of(suite, results or (work_dir and work_dir / folders.OUTPUT)))
@@ -96,7 +99,7 @@ def run(
         done = common.run_turns(run_suite(suite, wishes))
     except KeyboardInterrupt:
         common.report("Stopped. The same command goes on from here." if not new else "Stopped.")
-        raise typer.Exit(130) from None
+        raise typer.Exit(common.CANCELED) from None
     if file or format or files:
         shared.put_out(done.report(), format, files, as_json)
     if not file:
@@ -164,4 +167,4 @@ def _put_out_answers(done: "EvalRun", *, keeps: bool, prints: bool, as_json: boo
             facts += ["from the cache"] * result.is_cached + ["cut off by the timeout"] * result.is_partial
             print(harmless(f"== {result.model} ({', '.join(facts)})\n{text.strip()}\n"), flush=True)
     if prints and as_json:
-        print(json.dumps(answers, indent=2))
+        common.print_json(answers)

@@ -13,21 +13,30 @@ if TYPE_CHECKING:
     from umwelten.evaluation.reports.report import EvalReport
     from umwelten.evaluation.runs import EvalRun
 
-_FORMATS = "console, markdown, narrative, json, junit, csv or html"
+_FORMATS = ("console", "markdown", "narrative", "json", "junit", "csv", "html")
 RunName = Annotated[
     str, typer.Argument(metavar="RUN", help="A suite's name or file, with @N for a run before its latest; or a folder.")
 ]
-RunNumber = Annotated[int | None, typer.Option("--run", min=1, metavar="N", help="[default: the latest]")]
-Habitat = Annotated[Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="A Habitat's folder.")]
-Results = Annotated[
-    Path | None, typer.Option("--results", metavar="DIR", help="[default: output/evaluations, here or in the Habitat]")
+RunNumber = Annotated[
+    int | None, typer.Option("--run", min=1, metavar="N", help="The run's number. [default: the latest]")
 ]
-Format = Annotated[str | None, typer.Option("--format", "-f", metavar="NAME", help=f"What to print: {_FORMATS}.")]
+Habitat = Annotated[
+    Path | None, common.work_dir_option("Its runs are looked at. [default: those here and in ~/habitats]")
+]
+Results = Annotated[
+    Path | None,
+    typer.Option(
+        "--results", metavar="DIR", help="Where runs are kept. [default: output/evaluations, here or in the Habitat]"
+    ),
+]
+Format = Annotated[str | None, common.choice_option("--format", "-f", of=_FORMATS, help="What to print: {}.")]
 Files = Annotated[
     list[Path] | None,
     typer.Option("--output", "-o", metavar="FILE", help="Write the report as .md, .json, .xml, .csv or .html too."),
 ]
-JudgeModel = Annotated[str | None, typer.Option("--judge-model", "--judge", metavar="NAME", help="As provider:model.")]
+JudgeModel = Annotated[
+    str | None, typer.Option("--judge-model", "--judge", metavar="NAME", help="The judge, as provider:model.")
+]
 
 
 def outputs_of(work_dir: Path | None, results: Path | None) -> list[Path]:

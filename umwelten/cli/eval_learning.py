@@ -17,7 +17,9 @@ def capture(
     session: Annotated[str, typer.Argument(metavar="SESSION", help="Its id or the beginning of that, or its file.")],
     to: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The suite. [default: evals/captured.yaml, in its Habitat or here]"),
+        typer.Option(
+            "--to", "-t", metavar="FILE", help="The suite. [default: evals/captured.yaml, in its Habitat or here]"
+        ),
     ] = None,
     turn: Annotated[int | None, typer.Option(min=1, metavar="N", help="End at this message of the user's.")] = None,
     expect: Annotated[str | None, typer.Option(metavar="TEXT", help="What the answer should have included.")] = None,
@@ -25,8 +27,10 @@ def capture(
     history: Annotated[
         bool, typer.Option("--history", help="Keep the earlier replies, and ask only the last.")
     ] = False,
-    prints: Annotated[bool, typer.Option("--print", help="Only print the case.")] = False,
-    work_dir: Annotated[Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="Its Habitat.")] = None,
+    prints: Annotated[bool, typer.Option("--print", "--dry-run", help="Only print the case.")] = False,
+    work_dir: Annotated[
+        Path | None, common.work_dir_option("Its sessions are read too, and it keeps the suite.")
+    ] = None,
 ) -> None:
     """Turn a conversation of a Habitat or a coding agent into a case. By default what was answered counts as right."""
     from umwelten.cli import history_common
@@ -48,19 +52,14 @@ def capture(
 
 @commands.command()
 def schedule(
-    file: Annotated[Path, typer.Argument(metavar="SUITE")],
-    cron: Annotated[str, typer.Option(metavar="CRON", help='Such as "0 3 * * *" or @weekly.')] = "@daily",
-    timezone: Annotated[str, typer.Option(metavar="ZONE")] = "UTC",
+    file: Annotated[Path, typer.Argument(metavar="SUITE", help="A YAML or Python file.")],
+    cron: common.Cron = "@daily",
+    timezone: common.Timezone = "UTC",
     deliver_to: Annotated[
         str | None, typer.Option(metavar="CHAT", help="Such as telegram:42 or discord:42. It hears of regressions.")
     ] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Take the schedule away.")] = False,
-    work_dir: Annotated[
-        Path | None,
-        typer.Option(
-            "--work-dir", "-w", metavar="DIR", help="Whose schedule it is. [default: the suite's, or ~/habitats]"
-        ),
-    ] = None,
+    work_dir: Annotated[Path | None, common.work_dir_option("[default: the suite's, or ~/habitats]")] = None,
 ) -> None:
     """Have a Habitat run a suite by the clock, with new answers, and tell a chat when a score has fallen."""
     from umwelten.evaluation import EvalSuite

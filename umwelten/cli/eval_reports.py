@@ -1,6 +1,5 @@
 """`umwelten eval list`, `report`, `compare`, `rank` and `combine`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -10,14 +9,13 @@ from umwelten.cli import common
 from umwelten.cli import eval_common as shared
 from umwelten.cli.tables import print_table
 from umwelten.cli.ticker import Ticker
-from umwelten.infra.errors import InputError
 
 commands = common.command_group()
 
 
 @commands.command("list")
 def list_runs(
-    suite: Annotated[str | None, typer.Argument(metavar="[SUITE]", help="Only the runs of this one.")] = None,
+    suite: Annotated[str | None, typer.Argument(metavar="SUITE", help="Only the runs of this one.")] = None,
     work_dir: shared.Habitat = None,
     results: shared.Results = None,
     as_json: common.AsJson = False,
@@ -29,7 +27,7 @@ def list_runs(
     outputs = dict.fromkeys(each.resolve() for each in shared.outputs_of(work_dir, results))
     found = [(folder, info) for each in outputs for folder, info in runs_under(each) if suite in (None, info.suite)]
     if as_json:
-        return print(json.dumps([info.as_shown() | {"folder": str(folder)} for folder, info in found], indent=2))
+        return common.print_json([info.as_shown() | {"folder": str(folder)} for folder, info in found])
     rows = [
         [
             f"{it.suite}@{it.number}" if it.number else it.suite,
@@ -77,7 +75,8 @@ def report(
 def compare(
     first: shared.RunName,
     second: Annotated[
-        str | None, typer.Argument(metavar="[LATER]", help="[default: RUN, against the one before]")
+        str | None,
+        typer.Argument(metavar="LATER", help="The run to compare it with. [default: RUN, against the one before]"),
     ] = None,
     models: Annotated[
         str | None, typer.Option("--models", "-m", metavar="LIST", help="Compare these of one run with the first.")
@@ -97,7 +96,7 @@ def compare(
 
     shared.check_outputs(format, files)
     if second and models:
-        raise InputError("--models compares the models of one run; name only that one")
+        raise common.UsageError("--models compares the models of one run; name only that one")
     run = shared.open_run(first, None, work_dir, results)
     runs = runs_in(run.folder.parent.parent) if run.number else {}
     if second:
@@ -119,7 +118,7 @@ def rank(
     judge_model: shared.JudgeModel = None,
     criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes an answer the better one.")] = None,
     mode: Annotated[str, typer.Option(metavar="swiss|all", help="Who meets whom.")] = "swiss",
-    rounds: Annotated[int, typer.Option(min=1, metavar="N", help="Of Swiss pairing.")] = 5,
+    rounds: Annotated[int, typer.Option(min=1, metavar="N", help="Rounds of Swiss pairing.")] = 5,
     max_concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="Calls at once to the judge.")] = 5,
     budget_dollars: common.BudgetDollars = None,
     budget_tokens: common.BudgetTokens = None,
@@ -149,7 +148,7 @@ def rank(
 
 @commands.command()
 def combine(
-    names: Annotated[list[str], typer.Argument(metavar="[LABEL=]RUN...", help="Each is a dimension.")],
+    names: Annotated[list[str], typer.Argument(metavar="[LABEL=]RUN", help="Each is a dimension.")],
     focus: Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Give it a section of its own.")] = None,
     work_dir: shared.Habitat = None,
     results: shared.Results = None,

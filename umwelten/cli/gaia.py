@@ -20,7 +20,7 @@ from umwelten.infra.json_files import read_json_object
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The habitat's id or name.")]
 GitUrl = Annotated[str | None, typer.Option(metavar="URL", help="The repository that it owns, or a folder.")]
-Branch = Annotated[str | None, typer.Option("--git-branch", metavar="NAME")]
+Branch = Annotated[str | None, typer.Option("--git-branch", metavar="NAME", help="The branch of that repository.")]
 Mounts = Annotated[list[str] | None, typer.Option("--mount", metavar="URL", help="A repository that it may read.")]
 Secrets = Annotated[list[str] | None, typer.Option("--secret", metavar="NAME", help="A secret of the master vault.")]
 Parent = Annotated[str | None, typer.Option(metavar="ID", help="The habitat that may call it.")]
@@ -37,7 +37,7 @@ gaia.add_typer(secrets, name="secrets")
 def create(
     context: typer.Context,
     id: Id,
-    name: str | None = None,
+    name: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is called.")] = None,
     git_url: GitUrl = None,
     git_branch: Branch = None,
     mount: Mounts = None,
@@ -45,8 +45,8 @@ def create(
     model: common.ModelName = None,
     secret: Secrets = None,
     parent: Parent = None,
-    image: str | None = None,
-    hostname: str | None = None,
+    image: Annotated[str | None, typer.Option(metavar="NAME", help="Another image than Gaia's own.")] = None,
+    hostname: Annotated[str | None, typer.Option(metavar="NAME", help="Its public host name.")] = None,
     config: Config = None,
     data_dir: DataDir = None,
     url: Url = None,
@@ -68,7 +68,7 @@ def create(
 @gaia.command()
 def apply(
     id: Id,
-    git_url: Annotated[str, typer.Argument(metavar="REPOSITORY")],
+    git_url: Annotated[str, typer.Argument(metavar="REPOSITORY", help="A git URL or a folder.")],
     git_branch: Branch = None,
     data_dir: DataDir = None,
     url: Url = None,
@@ -84,7 +84,7 @@ def list_habitats(data_dir: DataDir = None, url: Url = None, as_json: common.AsJ
     """List the habitats, with their states."""
     listed = Gaia(data_dir, url).call("GET", "habitats")["habitats"]
     if as_json:
-        print(json.dumps(listed, indent=2))
+        common.print_json(listed)
     elif listed:
         rows = (
             [each["id"], each["state"], _model_of(each), each.get("url", ""), each.get("error", "")] for each in listed
@@ -95,8 +95,8 @@ def list_habitats(data_dir: DataDir = None, url: Url = None, as_json: common.AsJ
 
 
 @gaia.command()
-def show(id: Id, data_dir: DataDir = None, url: Url = None) -> None:
-    """Print all that Gaia knows of a habitat, as JSON."""
+def show(id: Id, data_dir: DataDir = None, url: Url = None, as_json: common.AsJson = False) -> None:
+    """Print all that Gaia knows of a habitat, which is JSON with or without the flag."""
     _show(Gaia(data_dir, url).call("GET", "habitats", id), True)
 
 
@@ -115,9 +115,11 @@ def start(
 @gaia.command()
 def ask(
     id: Id,
-    prompt: Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]")] = None,
+    prompt: Annotated[
+        list[str] | None, typer.Argument(metavar="PROMPT", help="The question, or the answer to that of --task.")
+    ] = None,
     session: common.Session = None,
-    task: Annotated[str | None, typer.Option(metavar="ID", help="Follow this Task, or answer its question.")] = None,
+    task: common.FollowedTask = None,
     data_dir: DataDir = None,
     url: Url = None,
 ) -> None:
@@ -126,7 +128,7 @@ def ask(
     from umwelten.protocols.a2a_client import RemoteAgent
 
     if not (prompt or task):
-        raise InputError("Give a PROMPT, or a --task to follow")
+        raise common.UsageError("Give a PROMPT, or a --task to follow")
     message, found = checked_text(" ".join(prompt)) if prompt else None, Gaia(data_dir, url)
     habitat_id = found.call("GET", "habitats", id, "agent-card")["url"].split("/")[-2]
     user_id = found.call("GET", "me")["userId"]
@@ -149,10 +151,15 @@ def ask(
 
 @gaia.command()
 def logs(
-    id: Id, tail: Annotated[int, typer.Option(min=1, metavar="N")] = 100, data_dir: DataDir = None, url: Url = None
+    id: Id,
+    tail: Annotated[int, typer.Option(min=1, metavar="N", help="How many lines.")] = 100,
+    data_dir: DataDir = None,
+    url: Url = None,
+    as_json: common.AsJson = False,
 ) -> None:
     """Print the end of a habitat's log, also while it sleeps."""
-    print(harmless(Gaia(data_dir, url).call("GET", "habitats", id, "logs", tail=tail)["logs"]), end="")
+    found = Gaia(data_dir, url).call("GET", "habitats", id, "logs", tail=tail)
+    common.print_json(found) if as_json else print(harmless(found["logs"]), end="")
 
 
 @gaia.command()
@@ -171,7 +178,7 @@ def remove(
 @gaia.command("export")
 def export_habitat(
     id: Id,
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="Move the export here.")] = None,
     data_dir: DataDir = None,
     url: Url = None,
 ) -> None:
@@ -204,7 +211,8 @@ def import_habitat(
 @gaia.command()
 def build(
     base: Annotated[
-        str | None, typer.Option(metavar="IMAGE", help="[default: GAIA_BASE_IMAGE, or Python's slim one]")
+        str | None,
+        typer.Option(metavar="IMAGE", help="The image to build on. [default: GAIA_BASE_IMAGE, or Python's slim one]"),
     ] = None,
     data_dir: DataDir = None,
     url: Url = None,

@@ -23,9 +23,14 @@ TOKEN_SECONDS = 3600
 
 DataDir = Annotated[
     Path | None,
-    typer.Option("--data-dir", "-w", metavar="DIR", help="Gaia's folder. [default: GAIA_DATA_DIR, or ./gaia-data]"),
+    typer.Option(
+        "--data-dir", "--work-dir", "-w", metavar="DIR", help="Gaia's folder. [default: GAIA_DATA_DIR, or ./gaia-data]"
+    ),
 ]
-Url = Annotated[str | None, typer.Option(help="A Gaia elsewhere, whose token is in GAIA_TOKEN. [default: GAIA_URL]")]
+Url = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", help="A Gaia elsewhere, whose token is in GAIA_TOKEN. [default: GAIA_URL]"),
+]
 
 
 class Gaia:

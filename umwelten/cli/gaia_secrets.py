@@ -1,6 +1,5 @@
 """`umwelten gaia secrets`."""
 
-import json
 from typing import Annotated
 
 import typer
@@ -13,7 +12,7 @@ from umwelten.cli.tables import print_table
 secrets = common.command_group("Keep secrets, and give them to habitats. No value is ever shown.")
 
 Own = Annotated[str | None, typer.Option("--habitat", metavar="ID", help="That habitat's own vault, not the master.")]
-Id = Annotated[str, typer.Argument(metavar="ID")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="The habitat's id or name.")]
 
 
 @secrets.command("list")
@@ -26,7 +25,7 @@ def list_secrets(
     """List the names in the master vault."""
     listed = Gaia(data_dir, url).call("GET", *(("habitats", habitat) if habitat else ()), "secrets")["secrets"]
     if as_json:
-        print(json.dumps(listed, indent=2))
+        common.print_json(listed)
     elif not listed:
         common.report("There are no secrets.")
     elif habitat:

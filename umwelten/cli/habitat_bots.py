@@ -17,7 +17,9 @@ commands = common.command_group()
 
 @commands.command()
 def telegram(
-    token: Annotated[str | None, typer.Option(metavar="TEXT", help="The bot's. [default: TELEGRAM_BOT_TOKEN]")] = None,
+    token: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The bot's token. [default: TELEGRAM_BOT_TOKEN]")
+    ] = None,
     work_dir: common.WorkDir = None,
     provider: common.ProviderName = None,
     model: common.ModelName = None,
@@ -34,7 +36,9 @@ def telegram(
 
 @commands.command()
 def discord(
-    token: Annotated[str | None, typer.Option(metavar="TEXT", help="The bot's. [default: DISCORD_BOT_TOKEN]")] = None,
+    token: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The bot's token. [default: DISCORD_BOT_TOKEN]")
+    ] = None,
     discord_guild: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Register the commands in this server only. [default: DISCORD_GUILD_ID]"),

@@ -12,7 +12,6 @@ from umwelten.channels.terminal.lines import input_lines
 from umwelten.channels.terminal.remote import RemoteChat
 from umwelten.cli import common
 from umwelten.core.messages import checked_text
-from umwelten.infra.errors import InputError
 from umwelten.protocols.a2a_client import RemoteAgent
 
 commands = common.command_group()
@@ -20,19 +19,21 @@ commands = common.command_group()
 
 @commands.command()
 def chat(
-    prompt: Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]", help="Leave it out for a REPL.")] = None,
-    url: Annotated[str, typer.Option(help="Where the agent is.")] = "http://127.0.0.1:7430",
-    token: Annotated[str | None, typer.Option(help="By default HABITAT_CHAT_TOKEN.")] = None,
+    prompt: Annotated[list[str] | None, typer.Argument(metavar="PROMPT", help="Leave it out for a REPL.")] = None,
+    url: Annotated[str, typer.Option("--url", metavar="URL", help="Where the agent is.")] = "http://127.0.0.1:7430",
+    token: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The bearer token to send. [default: HABITAT_CHAT_TOKEN]")
+    ] = None,
     one_shot: Annotated[str | None, typer.Option(metavar="PROMPT", help="The same as PROMPT.")] = None,
-    session: Annotated[str | None, typer.Option(metavar="ID", help="The contextId to continue.")] = None,
-    task: Annotated[str | None, typer.Option(metavar="ID", help="Follow this Task, or answer its question.")] = None,
+    session: common.Session = None,
+    task: common.FollowedTask = None,
 ) -> None:
     """Talk to a Habitat's server, or to any A2A agent.
 
     A Task is followed through dropped connections and restarts of the server. Ctrl-C cancels it.
     """
     if prompt and one_shot is not None:
-        raise InputError("Give the message once: as PROMPT or with --one-shot")
+        raise common.UsageError("Give the message once: as PROMPT or with --one-shot")
     message = checked_text(" ".join(prompt or [one_shot or ""])) if prompt or one_shot is not None else None
 
     async def talk() -> bool:

@@ -24,9 +24,7 @@ def gaia(
         typer.Option("--data-dir", "--work-dir", "-w", metavar="DIR", envvar="GAIA_DATA_DIR", help="Gaia's folder."),
     ] = Path(address.DATA_DIR),
     host: common.Host = "127.0.0.1",
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, envvar="GAIA_PORT", help="0 takes any that is free.")
-    ] = address.PORT,
+    port: Annotated[int, common.port_option(envvar="GAIA_PORT")] = address.PORT,
     provider: common.ProviderName = None,
     model: common.ModelName = None,
     moved: Annotated[bool, typer.Option("--moved", help="The folder has been moved, and no copy of it runs.")] = False,

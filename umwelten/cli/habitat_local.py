@@ -27,7 +27,10 @@ commands = common.command_group()
 @commands.command("local")
 def local(
     prompt: Prompt = None,
-    project: Annotated[Path, typer.Option(metavar="DIR", help="The project's folder.")] = Path(),
+    project: Annotated[
+        Path,
+        typer.Option(metavar="DIR", help="The project's folder. [default: the one you are in]", show_default=False),
+    ] = Path(),
     name: Annotated[str, typer.Option(metavar="TEXT", help="The new agent's name. [default: the folder's]")] = "",
     id: Annotated[str, typer.Option(metavar="NAME", help="Its id. [default: from its name]")] = "",
     skip_configure: Annotated[bool, typer.Option("--skip-configure", help="Do not survey a new project.")] = False,

@@ -1,7 +1,6 @@
 """`umwelten habitat pairing`."""
 
 import asyncio
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +25,7 @@ def list_people(
     """List who is paired, and who is waiting with a code."""
     people = _pairing(work_dir, env_prefix).people()
     if as_json:
-        print(json.dumps([vars(each) for each in people], indent=2))
+        common.print_json([vars(each) for each in people])
     elif people:
         rows = [(each.id, each.name, each.standing, each.code or "") for each in people]
         print_table(["ID", "NAME", "STANDING", "CODE"], rows)

@@ -1,7 +1,6 @@
 """`umwelten habitat schedules`."""
 
 import asyncio
-import json
 from datetime import UTC, datetime
 
 import typer
@@ -25,7 +24,7 @@ def schedules(
     listing = read_schedules(directory)
     rows = [asyncio.run(_described(directory, each)) for each in listing.schedules.values()]
     if as_json:
-        print(json.dumps(rows, indent=2))
+        common.print_json(rows)
     elif rows:
         shown = ("name", "cron", "timezone", "next", "last_state")
         print_table(["NAME", "CRON", "ZONE", "NEXT", "LAST"], [[row[key] or "-" for key in shown] for row in rows])

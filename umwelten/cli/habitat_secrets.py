@@ -1,7 +1,6 @@
 """`umwelten habitat secrets`."""
 
 import getpass
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -21,8 +20,8 @@ commands = common.command_group()
 secrets = common.command_group("List, set and remove the secrets in a Habitat's secrets.json. No value is ever shown.")
 commands.add_typer(secrets, name="secrets")
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
-Value = Annotated[str | None, typer.Argument(metavar="[VALUE]", help="Leave it out to type or pipe it.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The secret's name, such as OPENAI_API_KEY.")]
+Value = Annotated[str | None, typer.Argument(metavar="VALUE", help="Leave it out to type or pipe it.")]
 Agent = Annotated[str | None, typer.Option("--agent", "-a", metavar="ID", help="Use this sub-agent's own vault.")]
 
 
@@ -42,7 +41,7 @@ def list_secrets(
         for name in sorted({*stored, *wanted})
     }
     if as_json:
-        print(json.dumps([{"name": name, "state": state} for name, state in states.items()], indent=2))
+        common.print_json([{"name": name, "state": state} for name, state in states.items()])
     elif states:
         print_table(["NAME", "STATE"], states.items())
     else:
@@ -60,7 +59,7 @@ def set_secret(
 ) -> None:
     """Store one. A VALUE on the command line ends up in your shell's history."""
     if from_op is not None and value is not None:
-        raise InputError("Give either a value or --from-op")
+        raise common.UsageError("Give either a value or --from-op")
     vault = _vault(work_dir, env_prefix, agent)
     vault.read()  # a broken file is reported before anything is typed
     vault.set(name, _from_1password(from_op) if from_op else asked_for(name) if value is None else value)

@@ -23,9 +23,7 @@ commands = common.command_group()
 def serve(
     context: typer.Context,
     host: common.Host = "127.0.0.1",
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="7430, or for web 7421. 0 takes any that is free.")
-    ] = None,
+    port: Annotated[int | None, common.port_option("[default: 7430, or for web 7421]")] = None,
     work_dir: common.WorkDir = None,
     provider: common.ProviderName = None,
     model: common.ModelName = None,

@@ -3,6 +3,8 @@
 import os
 import sys
 
+import typer
+
 from umwelten.cli import common
 from umwelten.cli.habitat import AgentId, RuntimeName, SkipOnboard, open_habitat
 from umwelten.cli.habitat_visit import Visit
@@ -47,4 +49,4 @@ def tui(
         visit.mention_schedules()
         return await run_tui(await visit.seat())
 
-    sys.exit(common.run_turns(talk()))
+    raise typer.Exit(common.run_turns(talk()))

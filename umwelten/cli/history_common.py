@@ -1,6 +1,5 @@
 """What the commands on history have in common: their options, finding a session, and how they print."""
 
-import json
 import sys
 from collections.abc import Iterable
 from datetime import datetime
@@ -22,23 +21,30 @@ from umwelten.sessions.records import SourceSession
 if TYPE_CHECKING:
     from umwelten.knowledge.knowledge import Knowledge
 
+_SOURCES = ("claude-code", "codex", "cursor", "pi", "antigravity", "habitat")
 
 Project = Annotated[
-    Path | None, typer.Option("--project", "-p", metavar="DIR", help="[default: the repository or folder you are in]")
+    Path | None,
+    typer.Option(
+        "--project", "-p", metavar="DIR", help="The project's folder. [default: the repository or folder you are in]"
+    ),
 ]
-Model = Annotated[str | None, typer.Option("--model", "-m", metavar="NAME", help="As provider:model.")]
-Source = Annotated[
-    str | None, typer.Option(metavar="NAME", help="claude-code, codex, cursor, pi, antigravity or habitat.")
+Source = Annotated[str | None, common.choice_option(of=_SOURCES, help="Only the sessions of {}.")]
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="WHEN", help="From this time on: a day such as 2026-03-31, or a time ago such as 7d."),
 ]
-Since = Annotated[str | None, typer.Option(metavar="WHEN", help="A day such as 2026-03-31, or a time ago such as 7d.")]
-Until = Annotated[str | None, typer.Option(metavar="WHEN", help="The same, for the end.")]
+Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Up to this time, written as for --since.")]
 SessionId = Annotated[
-    str | None, typer.Argument(metavar="[ID]", help="Or its beginning. [default: the project's latest]")
+    str | None, typer.Argument(metavar="ID", help="The session's id, or its beginning. [default: the project's latest]")
 ]
 File = Annotated[Path | None, typer.Option("--file", metavar="FILE", help="A history file of any of the tools.")]
 SessionDir = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of a Habitat's session.")]
-Habitat = Annotated[Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="Read this Habitat too.")]
-SessionsDir = Annotated[Path | None, typer.Option(metavar="DIR", help="Read this folder of a Habitat's sessions too.")]
+Habitat = Annotated[Path | None, common.work_dir_option("Its sessions are read too.")]
+SessionsDir = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder of the Habitat's transcripts. It is read too.")
+]
+Everywhere = Annotated[bool, typer.Option("--all", help="Take the sessions of every project.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
 Force = Annotated[bool, typer.Option("--force", help="Ask the model anew, even where it has answered before.")]
 
@@ -72,7 +78,7 @@ def open_session(
     session_id: str | None, project: Path | None, file: Path | None = None, session_dir: Path | None = None
 ) -> Transcript:
     if len(given := [each for each in (session_id, file, session_dir) if each is not None]) > 1:
-        raise InputError("Give one of an id, --file and --session-dir")
+        raise common.UsageError("Give one of an id, --file and --session-dir")
     if path := file or session_dir:
         found = History.load_file(path)
         for kind, count in found.session.problems.items():
@@ -88,10 +94,6 @@ def open_session(
 
 def is_attended() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, default=str))
 
 
 def show(text: str) -> None:

@@ -1,6 +1,5 @@
 """`umwelten models`."""
 
-import json
 import os
 import re
 from collections.abc import Callable
@@ -32,6 +31,7 @@ _ORDERS: dict[str, Callable[[Entry], Any]] = {
     "prompt": lambda entry: (price := entry.facts.price) and price.prompt,
     "completion": lambda entry: (price := entry.facts.price) and price.completion,
 }
+_VIEWS = ("list", "info", "costs")
 _OTHER_NAMES = {"total": "cost", "price": "cost", "context": "contextlength", "added": "addeddate", "date": "addeddate"}
 
 Search = Annotated[str | None, typer.Option("--search", "-s", metavar="WORDS", help="Only names with all of these.")]
@@ -43,13 +43,18 @@ def list_models(
     context: typer.Context,
     search: Search = None,
     provider: common.ProviderName = None,
-    sort: Annotated[str, typer.Option(metavar="BY", help="name, addedDate, contextLength or cost.")] = "name",
+    sort: Annotated[
+        str,
+        common.choice_option(
+            "--sort", "--sort-by", of=("name", "addedDate", "contextLength", "cost"), metavar="BY", help="Sort by {}."
+        ),
+    ] = "name",
     descending: Descending = False,
     free: Annotated[bool, typer.Option("--free", help="Only those that cost nothing, or run locally.")] = False,
     architecture: Annotated[
-        str | None, typer.Option(metavar="KIND", help="Such as image, or text+image->text.")
+        str | None, typer.Option(metavar="KIND", help="Only those such as image, or text+image->text.")
     ] = None,
-    view: Annotated[str, typer.Option(metavar="WHAT", help="list, info or costs.")] = "list",
+    view: Annotated[str, common.choice_option(of=_VIEWS, help="How they are shown: {}.")] = "list",
     model_id: Annotated[str | None, typer.Option("--id", metavar="NAME", help="All about this one model.")] = None,
     as_json: common.AsJson = False,
 ) -> None:
@@ -59,8 +64,7 @@ def list_models(
     """
     if context.invoked_subcommand:
         return
-    if view not in ("list", "info", "costs"):
-        raise InputError(f'--view takes list, info or costs, not "{view}"')
+    common.check_choice("--view", view, _VIEWS)
     named = known_provider(re.split("[:/]", model_id)[0]) if model_id and not provider else None
     found = _gather(
         provider or (named.name if named and named.name not in PROVIDERS else None), search, sort, descending
@@ -89,7 +93,10 @@ def costs(
     search: Search = None,
     provider: common.ProviderName = None,
     sort: Annotated[
-        str, typer.Option("--sort", "--sort-by", metavar="BY", help="total, prompt or completion.")
+        str,
+        common.choice_option(
+            "--sort", "--sort-by", of=("total", "prompt", "completion"), metavar="BY", help="Sort by {}."
+        ),
     ] = "total",
     descending: Descending = False,
     as_json: common.AsJson = False,
@@ -101,8 +108,11 @@ def costs(
 @models.command("llamaswap-config")
 def llamaswap_config(
     scan: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="Look here, not in the usual caches.")] = None,
-    llama_server: Annotated[str, typer.Option(metavar="PATH", help="The program.")] = "llama-server",
-    ctx_size: Annotated[int | None, typer.Option(min=1, metavar="N", help="The window. [default: the model's]")] = None,
+    llama_server: Annotated[str, typer.Option(metavar="PATH", help="The program that serves them.")] = "llama-server",
+    ctx_size: Annotated[
+        int | None,
+        typer.Option("--ctx-size", "--context", min=1, metavar="N", help="The window. [default: the model's]"),
+    ] = None,
 ) -> None:
     """Print a llama-swap configuration for the GGUF files on this machine."""
     folders = [Path(each).expanduser() for each in scan or llama_swap.USUAL_FOLDERS]
@@ -115,7 +125,9 @@ def _gather(provider: str | None, search: str | None, sort: str, descending: boo
     by = re.sub("[-_ ]", "", sort.lower())
     order = _ORDERS.get(_OTHER_NAMES.get(by, by))
     if order is None:
-        raise InputError(f'--sort takes name, addedDate, contextLength, cost, prompt or completion, not "{sort}"')
+        raise common.UsageError(
+            f'--sort takes name, addedDate, contextLength, cost, prompt or completion, not "{sort}"'
+        )
     is_one = provider not in (None, "all")
     asked = [find_provider(str(provider))] if is_one else [each for each in PROVIDERS.values() if each.thinking]
     litellm_models()  # once, before the threads all want it
@@ -141,7 +153,7 @@ def _is_free(entry: Entry) -> bool:
 
 def _show(found: list[Entry], view: str, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(list(map(_as_json, found)), indent=2))
+        common.print_json(list(map(_as_json, found)))
     elif not found:
         common.report("No model fits.")
     elif view == "info":

@@ -10,7 +10,6 @@ import typer
 from umwelten.cli import common, mycel_books, mycel_offers, mycel_parties
 from umwelten.cli import mycel_common as shared
 from umwelten.exchange.store import open_store
-from umwelten.infra.errors import InputError
 
 PORT = 7438
 
@@ -27,7 +26,7 @@ def group(place: shared.Place = None) -> None:
 @mycel.command()
 def serve(
     host: common.Host = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = PORT,
+    port: Annotated[int, common.port_option()] = PORT,
     ephemeral: Annotated[
         bool, typer.Option("--ephemeral", help="Keep the books in a file that goes with the server.")
     ] = False,
@@ -46,7 +45,7 @@ def serve(
     from umwelten.infra.threads import run_on_our_loop
 
     if ephemeral and place:
-        raise InputError("Give one of --ephemeral and --database")
+        raise common.UsageError("Give one of --ephemeral and --database")
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(bind(host, port))
         if ephemeral:

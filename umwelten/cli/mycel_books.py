@@ -4,7 +4,6 @@ import contextlib
 import json
 import sys
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -25,7 +24,9 @@ commands = common.command_group()
 
 Owner = Annotated[str, typer.Argument(metavar="OWNER", help="A Client, or with a flag an Application.")]
 IsApplication = Annotated[bool, typer.Option("--application", help="The owner is an Application.")]
-User = Annotated[str | None, typer.Option("--user", "--end-user", metavar="SUBJECT", help="Of the Application OWNER.")]
+User = Annotated[
+    str | None, typer.Option("--user", "--end-user", metavar="SUBJECT", help="An End User of the Application OWNER.")
+]
 Only = Annotated[str | None, typer.Option(metavar="NAME", help="Only this one's.")]
 
 
@@ -37,7 +38,7 @@ def grant(
     ],
     is_application: IsApplication = False,
     user: User = None,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A note for the statement.")] = None,
     reference: shared.Reference = None,
     place: shared.Place = None,
 ) -> None:
@@ -85,11 +86,20 @@ def balance(
 
 @commands.command()
 def usage(
-    by: Annotated[str, typer.Option(metavar="LIST", help=", ".join(books.HEADINGS) + ".")] = "application,model",
+    by: Annotated[
+        str,
+        typer.Option(
+            metavar="LIST",
+            help=f"Add up by these, with commas: {', '.join(books.HEADINGS)}.",
+            autocompletion=lambda: list(books.HEADINGS),
+        ),
+    ] = "application,model",
     client: Only = None,
     application: Only = None,
-    user: Only = None,
-    model: Only = None,
+    user: Annotated[
+        str | None, typer.Option("--user", "--end-user", metavar="SUBJECT", help="Only this one's.")
+    ] = None,
+    model: Annotated[str | None, typer.Option("--model", "-m", metavar="NAME", help="Only this one's.")] = None,
     supplier: Only = None,
     since: shared.Since = None,
     until: shared.Until = None,
@@ -123,8 +133,9 @@ def statement(
     since: shared.Since = None,
     until: shared.Until = None,
     month: shared.Month = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE")] = None,
+    output: common.Output = None,
     place: shared.Place = None,
+    as_json: common.AsJson = False,
 ) -> None:
     """Write its entries as CSV, in micro-dollars. A buyer's names no Supplier, and a Supplier's no buyer or Charge."""
     period = shared.period_of(since, until, month)
@@ -138,18 +149,24 @@ def statement(
         file = sys.stdout
         if output:
             stack.enter_context(saving(output))
-            file = stack.enter_context(output.open("w", encoding="utf-8-sig", newline=""))
-        file.write(csv_line(books.STATEMENT))
-        file.writelines(csv_line(each.values()) for each in books.statement(tx, accounts, period))
+            file = stack.enter_context(output.open("w", encoding="utf-8" if as_json else "utf-8-sig", newline=""))
+        entries = books.statement(tx, accounts, period)
+        if as_json:  # entry by entry, for there may be millions
+            file.write("[")
+            file.writelines(f"{',' * bool(place)}\n  {json.dumps(each)}" for place, each in enumerate(entries))
+            file.write("\n]\n")
+        else:
+            file.write(csv_line(books.STATEMENT))
+            file.writelines(csv_line(each.values()) for each in entries)
 
 
 @commands.command()
 def settle(
     supplier: Annotated[
-        str | None, typer.Argument(metavar="[SUPPLIER]", help="[default: only list what is owed]")
+        str | None, typer.Argument(metavar="SUPPLIER", help="The one that was paid. [default: only list what is owed]")
     ] = None,
     amount: Annotated[
-        str | None, typer.Option("--amount", metavar="AMOUNT", help="[default: all that it is owed]")
+        str | None, typer.Option("--amount", metavar="AMOUNT", help="What was paid. [default: all that it is owed]")
     ] = None,
     reference: shared.Reference = None,
     place: shared.Place = None,
@@ -173,15 +190,19 @@ def settle(
 
 
 @commands.command()
-def request(request_id: shared.Id, place: shared.Place = None) -> None:
-    """Print the record that an X-Request-Id names as JSON, with each Offer's score and any that failed."""
+def request(
+    request_id: Annotated[str, typer.Argument(metavar="ID", help="An X-Request-Id.")],
+    place: shared.Place = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Print a request's record, with each Offer's score and any that failed. It is JSON with or without the flag."""
     with shared.books(place, "read") as tx:
         found = holds.request(tx, one_line(request_id.removeprefix("chatcmpl-"), 100))
     if found is None:
         raise InputError(
             f'There is no request "{one_line(request_id, 60)}"; one that was refused at once has no record'
         )
-    print(json.dumps(found._asdict(), indent=2))
+    common.print_json(found._asdict())
 
 
 @commands.command()
@@ -190,7 +211,7 @@ def audit(place: shared.Place = None, as_json: common.AsJson = False) -> None:
     with shared.books(place, "read") as tx:
         found = audited(tx)
     if as_json:
-        print(json.dumps({"is_clean": found.is_clean, **asdict(found)}, indent=2))
+        common.print_json({"is_clean": found.is_clean, **asdict(found)})
     else:
         for check, faults in found.faults.items():
             print(f"{'FAILED' if faults else 'ok':6}  {check}", *(f"        {each}" for each in faults), sep="\n")

@@ -2,7 +2,6 @@
 
 import calendar
 import contextlib
-import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
@@ -17,17 +16,20 @@ from umwelten.exchange.books import Period
 from umwelten.exchange.prices import MILLION, MOST_MICROS
 from umwelten.exchange.store import open_store
 from umwelten.infra.database import Mode
-from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.errors import one_line
 
 _PLACES = "A PostgreSQL URL or an SQLite file. [default: MYCEL_DATABASE_URL, or mycel/mycel.db in UMWELTEN_HOME]"
 Place = Annotated[str | None, typer.Option("--database", metavar="URL", help=_PLACES)]
-Id = Annotated[str, typer.Argument(metavar="ID")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="Its id.")]
 Cap = Annotated[int | None, typer.Option(min=0, max=10**6, metavar="N", help="Requests at once. 0 is no limit.")]
 Since = Annotated[
-    str | None, typer.Option(metavar="DAY", help="2026-01-31, or 7d for the last seven days. Days are UTC's.")
+    str | None,
+    typer.Option(
+        metavar="DAY", help="The first day that counts: 2026-01-31, or 7d for the last seven days. Days are UTC's."
+    ),
 ]
 Until = Annotated[str | None, typer.Option(metavar="DAY", help="The last day that counts.")]
-Month = Annotated[str | None, typer.Option(metavar="YYYY-MM", help="In place of both.")]
+Month = Annotated[str | None, typer.Option(metavar="YYYY-MM", help="One month, in place of --since and --until.")]
 Reference = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Such as an invoice's number. With it, a repeat does nothing.")
 ]
@@ -54,7 +56,7 @@ def micros(given: str, what: str, *, may_be_negative: bool = False) -> int:
         amount = int(found[4] or Decimal(found[2] or found[3]) * MILLION)
         if amount <= MOST_MICROS and (may_be_negative or not found[1]):
             return -amount if found[1] else amount
-    raise InputError(
+    raise common.UsageError(
         f'{what} is whole micro-dollars such as 5000000, or dollars such as 5usd, not "{one_line(given, 40)}"'
     )
 
@@ -62,13 +64,13 @@ def micros(given: str, what: str, *, may_be_negative: bool = False) -> int:
 def period_of(since: str | None, until: str | None, month: str | None) -> Period:
     if month:
         if since or until:
-            raise InputError("Give either --month, or --since and --until")
+            raise common.UsageError("Give either --month, or --since and --until")
         first = _day("--month", f"{month.strip()}-01", "a month such as 2026-01")
         return Period(_seconds(first), _seconds(first) + 86400 * calendar.monthrange(first.year, first.month)[1])
     start = _seconds(_day("--since", since)) if since else 0
     end = _seconds(_day("--until", until)) + 86400 if until else None
     if since and end is not None and end <= start:
-        raise InputError("--since is later than --until")
+        raise common.UsageError("--since is later than --until")
     return Period(start) if end is None else Period(start, end)
 
 
@@ -77,7 +79,7 @@ def show(rows: Sequence[dict[str, Any]], as_json: bool, cells: dict[str, Any], n
     from umwelten.cli.tables import print_table
 
     if as_json:
-        return print(json.dumps(rows, indent=2))
+        return common.print_json(rows)
     table = [[str(text(row)) for text in cells.values()] for row in rows]
     figures = [
         place for place in range(len(cells)) if all(re.fullmatch(r"-?\$?[\d,.]*|-", row[place]) for row in table)
@@ -95,7 +97,7 @@ def _day(flag: str, given: str, wanted: str = "a day such as 2026-01-31, or a nu
         ago = re.fullmatch(r"([0-9]{1,5})d", given.strip())
         return datetime.now(UTC).date() - timedelta(int(ago[1]) - 1) if ago else date.fromisoformat(given.strip())
     except ValueError:
-        raise InputError(f"{flag} takes {wanted}") from None
+        raise common.UsageError(f"{flag} takes {wanted}") from None
 
 
 def _seconds(day: date) -> float:

@@ -18,9 +18,9 @@ commands = common.command_group()
 group = common.command_group("What Suppliers offer.")
 commands.add_typer(group, name="offers")
 
-Supplier = Annotated[str, typer.Argument(metavar="SUPPLIER")]
-Model = Annotated[str, typer.Argument(metavar="MODEL")]
-Rate = Annotated[str | None, typer.Option(metavar="AMOUNT", help="For a million tokens.")]
+Supplier = Annotated[str, typer.Argument(metavar="SUPPLIER", help="The Supplier's id.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="The model, as it is offered.")]
+Rate = Annotated[str | None, typer.Option(metavar="AMOUNT", help="The price of a million tokens.")]
 # At this, the longest request still fits in the books.
 MOST_RATE = 10**12
 
@@ -28,13 +28,18 @@ MOST_RATE = 10**12
 @group.command()
 def sync(
     supplier: Supplier,
-    models: Annotated[str, typer.Option(metavar="LIST", help="All that it is to offer.")],
+    models: Annotated[str, typer.Option("--models", "-m", metavar="LIST", help="All that it is to offer.")],
     capabilities: Annotated[
-        str, typer.Option(metavar="LIST", help=", ".join(offers.CAPABILITIES) + ".")
+        str, typer.Option(metavar="LIST", help=f"What they can do, with commas: {', '.join(offers.CAPABILITIES)}.")
     ] = "chat,streaming",
     managed: Annotated[bool, typer.Option("--managed", help="Its runtime is under its own control.")] = False,
-    context: Annotated[int | None, typer.Option(min=1, metavar="TOKENS")] = None,
-    quantization: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    context: Annotated[
+        int | None, typer.Option("--ctx-size", "--context", min=1, metavar="N", help="Their window, in tokens.")
+    ] = None,
+    quantization: Annotated[
+        str | None,
+        typer.Option("--quantization", "--quant", metavar="NAME", help="Their quantization, such as Q4_K_M."),
+    ] = None,
     watch: Annotated[
         float | None, typer.Option(min=0.001, max=14, metavar="MINUTES", help="Do so again and again.")
     ] = None,
@@ -104,8 +109,8 @@ def enable(supplier: Supplier, model: Model, place: shared.Place = None) -> None
 
 @commands.command()
 def price(
-    supplier: Annotated[str | None, typer.Argument(metavar="[SUPPLIER]")] = None,
-    model: Annotated[str | None, typer.Argument(metavar="[MODEL]")] = None,
+    supplier: Annotated[str | None, typer.Argument(metavar="SUPPLIER", help="The Supplier's id.")] = None,
+    model: Annotated[str | None, typer.Argument(metavar="MODEL", help="The model, as it is offered.")] = None,
     wholesale_prompt: Rate = None,
     wholesale_completion: Rate = None,
     retail_prompt: Rate = None,
@@ -121,9 +126,9 @@ def price(
     """Set all four prices of an Offer, or of a tier. They hold from the next request on."""
     given = wholesale_prompt, wholesale_completion, retail_prompt, retail_completion
     if (tier not in offers.TIERS or supplier) if tier else not model:
-        raise InputError("Name a Supplier and a model, or else --tier managed or --tier adapted")
+        raise common.UsageError("Name a Supplier and a model, or else --tier managed or --tier adapted")
     if given.count(None) != 4 * none:
-        raise InputError(
+        raise common.UsageError(
             "Give --wholesale-prompt, --wholesale-completion, --retail-prompt and --retail-completion, or --none"
         )
     rates = [shared.micros(each, "A price") for each in given if each is not None]

@@ -11,26 +11,26 @@ from umwelten.exchange import ledger, parties
 from umwelten.exchange.books import moment
 from umwelten.exchange.prices import dollars
 from umwelten.exchange.tables import APPLICATIONS, CLIENTS, SUPPLIERS
-from umwelten.infra.errors import InputError
 
 commands = common.command_group()
 clients = common.command_group("The organisations that are invoiced.")
 applications = common.command_group("A Client's products, which buy.")
 suppliers = common.command_group("The vendors and the machines that sell.")
 
-Name = Annotated[str | None, typer.Option("--name", "--display-name", metavar="TEXT")]
+Name = Annotated[str | None, typer.Option("--name", "--display-name", metavar="TEXT", help="What it is called.")]
 CreditLimit = Annotated[str | None, typer.Option(metavar="AMOUNT", help="How far below 0 its Balance may go.")]
 Required = Annotated[
-    str | None, typer.Option("--guarantees", metavar="LIST", help="That every Offer it uses must have.")
+    str | None, typer.Option("--guarantees", metavar="LIST", help="The Guarantees that every Offer it uses must have.")
 ]
 Granted = Annotated[
-    str | None, typer.Option("--guarantees", metavar="LIST", help="That you vouch for, such as on-premise.")
+    str | None,
+    typer.Option("--guarantees", metavar="LIST", help="The Guarantees that you vouch for, such as on-premise."),
 ]
-Models = Annotated[str | None, typer.Option(metavar="LIST", help="The only ones that it may use.")]
+Models = Annotated[str | None, typer.Option("--models", "-m", metavar="LIST", help="The only models that it may use.")]
 JwksUrl = Annotated[
     str | None, typer.Option(metavar="URL", help="It signs tokens with these keys, and gets none of ours.")
 ]
-BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="A vendor's, up to /v1.")]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="A vendor's address, up to /v1.")]
 CredentialEnv = Annotated[
     str | None, typer.Option(metavar="NAME", help="The variable of `mycel serve` with a vendor's key.")
 ]
@@ -71,7 +71,7 @@ def set_client(
 @applications.command("create")
 def create_application(
     name_id: shared.Id,
-    client: Annotated[str, typer.Option(metavar="ID")],
+    client: Annotated[str, typer.Option(metavar="ID", help="The Client whose it is.")],
     jwks_url: JwksUrl = None,
     guarantees: Required = None,
     models: Models = None,
@@ -105,7 +105,12 @@ def set_application(
 @suppliers.command()
 def register(
     name_id: shared.Id,
-    kind: Annotated[str | None, typer.Option(metavar="vendor|agent", help="[default: vendor if it has a URL]")] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            metavar="vendor|agent", help="A vendor is called, and an agent dials in. [default: vendor if it has a URL]"
+        ),
+    ] = None,
     base_url: BaseUrl = None,
     credential_env: CredentialEnv = None,
     name: Name = None,
@@ -139,8 +144,8 @@ def set_supplier(
 
 @suppliers.command()
 def connections(
-    name_id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**6, metavar="N")] = 50,
+    name_id: Annotated[str | None, typer.Argument(metavar="ID", help="Only this Supplier's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="List at most this many.")] = 50,
     place: shared.Place = None,
     as_json: common.AsJson = False,
 ) -> None:
@@ -189,7 +194,7 @@ def _add_shared_commands(group: typer.Typer, table: Table, noun: str, prefix: st
 
 def _change(place: str | None, table: Table, party_id: str, **values: Any) -> None:
     if not (given := {name: value for name, value in values.items() if value is not None}):
-        raise InputError("Name something to change; --help lists what can be")
+        raise common.UsageError("Name something to change; --help lists what can be")
     with shared.books(place, "write") as tx:
         parties.change(tx, table, party_id, **given)
     common.report(

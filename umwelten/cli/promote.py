@@ -33,11 +33,14 @@ commands = common.command_group()
 @commands.command()
 def promote(
     text: Annotated[
-        list[str] | None, typer.Argument(metavar="[TEXT]", help="- reads stdin. [default: the last reflection]")
+        list[str] | None,
+        typer.Argument(metavar="TEXT", help="The lesson; - reads stdin. [default: the last reflection]"),
     ] = None,
     target: Annotated[
         str | None,
-        typer.Option("--to", "--target", "-t", metavar="TARGET", help=f"{', '.join(TARGETS)}. [default: by its words]"),
+        common.choice_option(
+            "--to", "--target", "-t", of=TARGETS, metavar="TARGET", help="Where it goes: {}. [default: by its words]"
+        ),
     ] = None,
     file: Annotated[Path | None, typer.Option("--file", "-f", metavar="FILE", help="The text is in this file.")] = None,
     proposal_id: Annotated[
@@ -61,9 +64,7 @@ def promote(
         bool, typer.Option("--undo", help="Undo the latest promotion, or the one whose id is TEXT.")
     ] = False,
     log: Annotated[bool, typer.Option("--log", help="List the promotions that were made.")] = False,
-    work_dir: Annotated[
-        Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="The Habitat that it is for.")
-    ] = None,
+    work_dir: Annotated[Path | None, common.work_dir_option("The lesson is for that Habitat.")] = None,
     yes: shared.Yes = False,
     project: shared.Project = None,
     as_json: common.AsJson = False,
@@ -80,13 +81,13 @@ def promote(
     if undo:
         return _undo(knowledge, " ".join(text) if text else None, as_json, dry_run)
     if gate and no_gate:
-        raise InputError("Give one of --gate and --no-gate")
+        raise common.UsageError("Give one of --gate and --no-gate")
     if sum(bool(each) for each in (text, file, proposal_id)) > 1:
-        raise InputError("Give one of a text, --file and --proposal")
+        raise common.UsageError("Give one of a text, --file and --proposal")
     lesson, suited = _waiting(knowledge, proposal_id) if proposal_id else (_given(knowledge, text, file, discard), None)
     if discard:
         if not isinstance(lesson, Proposal):
-            raise InputError("--discard needs the --proposal that is to go; `promote --list` lists them")
+            raise common.UsageError("--discard needs the --proposal that is to go; `promote --list` lists them")
         lesson.close()
         return common.report(f"Discarded. Its file is in {lesson.path.parent / 'decided'}.")
     change = knowledge.promotion(
@@ -104,7 +105,7 @@ def promote(
         lesson.close()
     if as_json:
         made = {"target": change.target, "path": str(change.path), "diff": scrubbed(change.diff), "written": is_written}
-        shared.print_json(made | {"gate": verdict and asdict(verdict)})
+        common.print_json(made | {"gate": verdict and asdict(verdict)})
     if verdict and not verdict.passed:
         common.report("The promotion is refused, and nothing was written.")
         raise typer.Exit(1)
@@ -128,17 +129,17 @@ def _check(change: Promotion) -> GateVerdict | None:
 
 def _undo(knowledge: Knowledge, given: str | None, as_json: bool, dry_run: bool) -> None:
     if dry_run:
-        raise InputError("--undo has no dry run; --log lists what can be undone")
+        raise common.UsageError("--undo has no dry run; --log lists what can be undone")
     undone = knowledge.undo_promotion(given)
     if as_json:
-        shared.print_json(undone.model_dump(include=_SHOWN))
+        common.print_json(undone.model_dump(include=_SHOWN))
     common.report(f"Undid the promotion {undone.id} in {knowledge.project / undone.path}.")
 
 
 def _log(knowledge: Knowledge, as_json: bool) -> None:
     found = knowledge.promotions()
     if as_json:
-        return shared.print_json([each.model_dump(include=_SHOWN) for each in found])
+        return common.print_json([each.model_dump(include=_SHOWN) for each in found])
     rows = [[it.id, it.date[:10], it.target, it.path + " (undone)" * bool(it.undone)] for it in found]
     return (
         print_table(["ID", "DAY", "TARGET", "FILE"], rows, whole=[0, 1, 2])
@@ -179,7 +180,7 @@ def _waiting(knowledge: Knowledge, given: str) -> tuple[str | Proposal, str | No
 def _list(knowledge: Knowledge, as_json: bool) -> None:
     found = knowledge.proposals()
     if as_json:
-        return shared.print_json([scrubbed(asdict(each)) for each in found])
+        return common.print_json([scrubbed(asdict(each)) for each in found])
     rows = [[each.id, each.date[:10], each.target, each.title] for each in found]
     return (
         print_table(["ID", "DAY", "TARGET", "TITLE"], rows, whole=[0, 1, 2])

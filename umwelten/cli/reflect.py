@@ -26,7 +26,7 @@ commands = common.command_group()
 
 @commands.command()
 def reflect(
-    question: Annotated[list[str], typer.Argument(metavar="QUESTION")],
+    question: Annotated[list[str], typer.Argument(metavar="QUESTION", help="What you want to know.")],
     session_ids: Annotated[
         list[str] | None, typer.Option("--session", "-s", metavar="ID", help="Read this one. Repeatable.")
     ] = None,
@@ -38,13 +38,13 @@ def reflect(
         list[Path] | None, typer.Option("--file", metavar="FILE", help="Read this history file. Repeatable.")
     ] = None,
     project: shared.Project = None,
-    everywhere: Annotated[bool, typer.Option("--all", help="Choose among the sessions of every project.")] = False,
+    everywhere: shared.Everywhere = False,
     source: shared.Source = None,
     since: shared.Since = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many of the latest, or of a search's.")] = LATEST,
     whole: Annotated[bool, typer.Option("--whole", help="Read long tool results in full.")] = False,
     save: Annotated[bool, typer.Option("--save", help="Keep the answer in .umwelten/reflections.")] = False,
-    model: shared.Model = None,
+    model: common.ModelName = None,
     force: shared.Force = False,
     budget_dollars: common.BudgetDollars = None,
     budget_tokens: common.BudgetTokens = None,
@@ -94,7 +94,7 @@ def print_reflection(knowledge: Knowledge, found: Reflection, as_json: bool) -> 
         (file := last_reflection_file(knowledge.project)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(file, found.model_dump_json(), mode=0o600)
     if as_json:
-        shared.print_json(found.model_dump(mode="json"))
+        common.print_json(found.model_dump(mode="json"))
     else:
         print_markdown(Console(), harmless(found.markdown))
     notes = [f"Read {counted(len(found.session_ids), 'session')} in {counted(found.pieces, 'piece')}"]

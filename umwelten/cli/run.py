@@ -20,8 +20,8 @@ from umwelten.channels.terminal.text import dollars
 from umwelten.channels.terminal.turns import follow
 from umwelten.channels.terminal.view import print_footer
 from umwelten.cli import common
+from umwelten.cli.option_groups import with_groups
 from umwelten.core.attachments import MAX_BYTES, attachment
-from umwelten.core.budget import Budget
 from umwelten.core.handle import TaskHandle
 from umwelten.core.host import plain_host
 from umwelten.core.interaction import Interaction
@@ -48,7 +48,9 @@ Attach = Annotated[
     list[Path] | None,
     typer.Option("--attach", "--file", "-f", metavar="FILE", help="An image, a PDF or text. Repeatable."),
 ]
-SystemPrompt = Annotated[str | None, typer.Option(metavar="TEXT", help="What the model is to be and do.")]
+SystemPrompt = Annotated[
+    str | None, typer.Option("--system-prompt", "--system", metavar="TEXT", help="What the model is to be and do.")
+]
 AsObject = Annotated[bool, typer.Option("--object", help="Answer with a JSON object.")]
 Schema = Annotated[Path | None, typer.Option(metavar="FILE", help="Answer with JSON that fits this JSON Schema.")]
 Tools = Annotated[
@@ -64,45 +66,68 @@ Debug = Annotated[bool, typer.Option("--debug", help="Log in detail.")]
 DebugUsage = Annotated[bool, typer.Option("--debug-usage", help="Show the usage as JSON on stderr.")]
 
 
+@dataclass(frozen=True)
+class _Setup:
+    provider: common.ProviderName = None
+    model: common.ModelName = None
+    attach: Attach = None
+    system_prompt: SystemPrompt = None
+    as_object: AsObject = False
+    schema: Schema = None
+    tools: Tools = None
+    fallback: Fallback = None
+    memory: Memory = False
+    session: common.Session = None
+    user: common.User = None
+    budget_dollars: common.BudgetDollars = None
+    budget_tokens: common.BudgetTokens = None
+    budget_steps: common.BudgetSteps = None
+    stats: Stats = False
+    debug: Debug = False
+    debug_usage: DebugUsage = False
+
+    def interaction(self) -> Interaction:
+        if self.debug:
+            common.debug()
+        if self.schema and not self.schema.is_file():
+            raise ConfigError(f"There is no file {self.schema}, which --schema names")
+        output = read_json_object(self.schema) if self.schema else {"type": "object"} if self.as_object else None
+        tools = [tool for name in common.listed(self.tools or "") for tool in _tools_named(name)]
+        stimulus = Stimulus(
+            system_context=self.system_prompt, tools=tools, runner_type="memory" if self.memory else "base"
+        )
+        model = model_for(self.provider, self.model)
+        opened = Interaction(
+            model,
+            stimulus,
+            id=self.session,
+            user_id=self.user or login_name(),
+            fallbacks=self.fallback or (),
+            budget=common.budget_from(self.budget_dollars, self.budget_tokens, self.budget_steps),
+        )
+        opened._channel = "cli"
+        opened.set_output_format(output)
+        return opened
+
+
 @commands.command()
+@with_groups
 def run(
-    prompt: Annotated[
-        list[str] | None, typer.Argument(metavar="[PROMPT]", help="It follows anything piped in.")
-    ] = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
-    attach: Attach = None,
-    system_prompt: SystemPrompt = None,
-    as_object: AsObject = False,
-    schema: Schema = None,
-    tools: Tools = None,
-    fallback: Fallback = None,
-    memory: Memory = False,
-    session: common.Session = None,
-    user: common.User = None,
-    budget_dollars: common.BudgetDollars = None,
-    budget_tokens: common.BudgetTokens = None,
-    budget_steps: common.BudgetSteps = None,
-    stats: Stats = False,
-    debug: Debug = False,
-    debug_usage: DebugUsage = False,
+    setup: _Setup,
+    prompt: Annotated[list[str] | None, typer.Argument(metavar="PROMPT", help="It follows anything piped in.")] = None,
 ) -> None:
     """Take one turn, and print only the answer on stdout.
 
     With --session and no prompt, finishes that session's unfinished turn instead.
     """
-    budget = common.budget_from(budget_dollars, budget_tokens, budget_steps)
-    setup = _Setup(
-        provider, model, system_prompt, as_object, schema, tools, fallback, memory, session, user, budget, debug
-    )
-    files = [attachment(path) for path in attach or ()]
+    files = [attachment(path) for path in setup.attach or ()]
 
     async def ask() -> None:
         piped = await _piped()
         message = "\n\n".join(filter(None, [piped.text if piped and not piped.data else "", " ".join(prompt or ())]))
         files.extend([piped] if piped and piped.data else [])
         nothing_to_ask = InputError("There is nothing to ask; give a prompt, or pipe one in")
-        if not (message.strip() or files or session):
+        if not (message.strip() or files or setup.session):
             raise nothing_to_ask
         answers, notes = Console(file=reserve_stdout()), Console(stderr=True)
         chat = await in_thread(setup.interaction)
@@ -111,46 +136,25 @@ def run(
         )
         if not turns:
             raise nothing_to_ask
-        is_live = answers.is_terminal and not (as_object or schema)
+        is_live = answers.is_terminal and not (setup.as_object or setup.schema)
         response = await follow(turns[-1], answers if is_live else notes, show_text=is_live)
-        if as_object or schema:
+        if setup.as_object or setup.schema:
             print(
                 json.dumps(response.object, indent=2, ensure_ascii=answers.is_terminal), file=answers.file, flush=True
             )
         elif not is_live:
             print_markdown(answers, response.content)
         print_footer(notes, response, with_spend=False)
-        _report_use(response, stats, debug_usage)
+        _report_use(response, setup.stats, setup.debug_usage)
 
     common.run_turns(ask())
 
 
 @commands.command()
-def chat(
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
-    attach: Attach = None,
-    system_prompt: SystemPrompt = None,
-    as_object: AsObject = False,
-    schema: Schema = None,
-    tools: Tools = None,
-    fallback: Fallback = None,
-    memory: Memory = False,
-    session: common.Session = None,
-    user: common.User = None,
-    budget_dollars: common.BudgetDollars = None,
-    budget_tokens: common.BudgetTokens = None,
-    budget_steps: common.BudgetSteps = None,
-    stats: Stats = False,
-    debug: Debug = False,
-    debug_usage: DebugUsage = False,
-) -> None:
+@with_groups
+def chat(setup: _Setup) -> None:
     """Talk to a model in a REPL. A budget is for each turn."""
-    budget = common.budget_from(budget_dollars, budget_tokens, budget_steps)
-    setup = _Setup(
-        provider, model, system_prompt, as_object, schema, tools, fallback, memory, session, user, budget, debug
-    )
-    files = [attachment(path) for path in attach or ()]
+    files = [attachment(path) for path in setup.attach or ()]
 
     async def open_chat() -> Interaction:
         opened = await in_thread(setup.interaction)
@@ -162,48 +166,9 @@ def chat(
         host = await plain_host()
         return [TaskHandle(host, host.adopted.popleft()) for _ in range(len(host.adopted))]
 
-    repl = Repl("chat", open_chat, adopted, lambda response: _report_use(response, stats, debug_usage))
+    repl = Repl("chat", open_chat, adopted, lambda response: _report_use(response, setup.stats, setup.debug_usage))
     if not common.run_turns(repl.run()):
         raise typer.Exit(1)
-
-
-@dataclass(frozen=True)
-class _Setup:
-    provider: str | None
-    model: str | None
-    system_prompt: str | None
-    as_object: bool
-    schema: Path | None
-    tools: str | None
-    fallbacks: list[str] | None
-    memory: bool
-    session: str | None
-    user: str | None
-    budget: Budget | None
-    debug: bool
-
-    def interaction(self) -> Interaction:
-        if self.debug:
-            common.debug()
-        if self.schema and not self.schema.is_file():
-            raise ConfigError(f"There is no file {self.schema}, which --schema names")
-        output = read_json_object(self.schema) if self.schema else {"type": "object"} if self.as_object else None
-        tools = [tool for name in (self.tools or "").split(",") if name.strip() for tool in _tools_named(name.strip())]
-        stimulus = Stimulus(
-            system_context=self.system_prompt, tools=tools, runner_type="memory" if self.memory else "base"
-        )
-        model = model_for(self.provider, self.model)
-        opened = Interaction(
-            model,
-            stimulus,
-            id=self.session,
-            user_id=self.user or login_name(),
-            fallbacks=self.fallbacks or (),
-            budget=self.budget,
-        )
-        opened._channel = "cli"
-        opened.set_output_format(output)
-        return opened
 
 
 def _tools_named(name: str) -> list[AnyTool]:

@@ -20,18 +20,21 @@ commands = common.command_group()
 
 @commands.command()
 def search(
-    query: Annotated[list[str] | None, typer.Argument(metavar="[QUERY]", help='Words, and "exact phrases".')] = None,
+    query: Annotated[list[str] | None, typer.Argument(metavar="QUERY", help='Words, and "exact phrases".')] = None,
     source: shared.Source = None,
-    project: Annotated[Path | None, typer.Option("--project", "-p", metavar="DIR", help="Only this project's.")] = None,
+    project: Annotated[
+        Path | None,
+        typer.Option("--project", "-p", metavar="DIR", help="The project's folder. [default: every project]"),
+    ] = None,
     since: shared.Since = None,
     until: shared.Until = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many sessions.")] = 20,
+    limit: common.Limit = 20,
     case_sensitive: Annotated[bool, typer.Option("--case-sensitive", help="Match words exactly as typed.")] = False,
     save: Annotated[str | None, typer.Option(metavar="NAME", help="Keep the result as an Exploration.")] = None,
     no_tui: Annotated[bool, typer.Option("--no-tui", help="Print the result, as in a pipe.")] = False,
     work_dir: shared.Habitat = None,
     sessions_dir: shared.SessionsDir = None,
-    model: shared.Model = None,
+    model: common.ModelName = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Find sessions of Claude Code, Codex, Cursor, pi, Antigravity and Habitats, the best first.
@@ -46,7 +49,7 @@ def search(
     if as_json:
         from umwelten.sessions.export import hit_json
 
-        shared.print_json(list(map(hit_json, hits)))
+        common.print_json(list(map(hit_json, hits)))
     elif hits:
         _print(hits)
     else:
@@ -60,14 +63,14 @@ def search(
 @commands.command()
 def browse(
     project: shared.Project = None,
-    everywhere: Annotated[bool, typer.Option("--all", help="List the sessions of every project.")] = False,
+    everywhere: shared.Everywhere = False,
     source: shared.Source = None,
     since: Annotated[
         str, typer.Option(metavar="WHEN", help="How far back the list goes. A search has no limit.")
     ] = "30d",
     work_dir: shared.Habitat = None,
     sessions_dir: shared.SessionsDir = None,
-    model: shared.Model = None,
+    model: common.ModelName = None,
     force: shared.Force = False,
 ) -> None:
     """Search, read, digest and ask about sessions, and promote what they teach."""

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import typer
 
-from umwelten.cli.common import AsJson, command_group, report
+from umwelten.cli.common import AsJson, command_group, print_json, report
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.ollama import EMBEDDED_OLLAMA
 from umwelten.infra.services import Service
@@ -46,12 +46,7 @@ def status(as_json: AsJson = False) -> None:
     """Show which embedded services are running, without starting any."""
     found = {service.name: _state_of(service) for service in SERVICES}
     if as_json:
-        print(
-            json.dumps(
-                {"home": str(settings().home), "temporal_address": settings().temporal_address} | found,
-                indent=2,
-            )
-        )
+        print_json({"home": str(settings().home), "temporal_address": settings().temporal_address} | found)
         return
     print(f"{'home':<10}{settings().home}")
     if settings().temporal_address:
@@ -66,7 +61,9 @@ def status(as_json: AsJson = False) -> None:
 @commands.command()
 def ui(
     habitat: Annotated[str | None, typer.Option(metavar="NAME", help="Only this Habitat's turns.")] = None,
-    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session's turns.")] = None,
+    session: Annotated[
+        str | None, typer.Option("--session", "-s", metavar="ID", help="Only this session's turns.")
+    ] = None,
     user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's turns.")] = None,
 ) -> None:
     """Print the address of the Temporal UI, and open it in a browser when run from a terminal."""

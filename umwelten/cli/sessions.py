@@ -1,8 +1,9 @@
 """`umwelten sessions`: listing, reading and exporting. Its other commands are in the files beside this one."""
 
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, cast, get_args
 
 import typer
 
@@ -17,6 +18,7 @@ from umwelten.cli import (
     sessions_transcript,
 )
 from umwelten.cli import history_common as shared
+from umwelten.cli.option_groups import with_groups
 from umwelten.cli.search import open_browser
 from umwelten.cli.tables import print_table
 from umwelten.cli.transcripts import print_facts, print_messages, print_stream
@@ -27,6 +29,7 @@ from umwelten.sessions.export import FORMATS, export_session, message_json, sess
 from umwelten.sessions.filters import Filters
 from umwelten.sessions.history import Order
 from umwelten.sessions.passages import plain_arguments
+from umwelten.sessions.reading import Transcript
 
 commands = common.command_group()
 sessions = common.command_group(
@@ -34,16 +37,27 @@ sessions = common.command_group(
 )
 commands.add_typer(sessions, name="sessions")
 
-All = Annotated[bool, typer.Option("--all", help="Of every project.")]
+
+@dataclass(frozen=True)
+class Chosen:
+    session_id: shared.SessionId = None
+    project: shared.Project = None
+    file: shared.File = None
+    session_dir: shared.SessionDir = None
+
+    def open(self) -> Transcript:
+        return shared.open_session(self.session_id, self.project, self.file, self.session_dir)
 
 
 @sessions.command("list")
 def list_sessions(
     project: shared.Project = None,
-    everywhere: All = False,
-    limit: Annotated[int, typer.Option(min=1, metavar="N")] = 10,
+    everywhere: shared.Everywhere = False,
+    limit: common.Limit = 10,
     branch: Annotated[str | None, typer.Option(metavar="NAME", help="Only those on this git branch.")] = None,
-    sort: Annotated[str, typer.Option(metavar="BY", help="modified, created or messages.")] = "modified",
+    sort: Annotated[
+        str, common.choice_option("--sort", "--sort-by", of=get_args(Order), metavar="BY", help="Sort by {}.")
+    ] = "modified",
     source: shared.Source = None,
     since: shared.Since = None,
     until: shared.Until = None,
@@ -51,11 +65,12 @@ def list_sessions(
     as_json: common.AsJson = False,
 ) -> None:
     """List a project's sessions, the latest first."""
+    common.check_choice("--sort", sort, get_args(Order))
     only = None if everywhere else shared.project_of(project)
     filters = Filters(project=only, branch=branch, source=None if source == "all" else source, since=since, until=until)
     found = shared.open_history().sessions(limit=limit, order=cast("Order", sort), sub_agents=sub_agents, **filters)
     if as_json:
-        shared.print_json(list(map(session_json, found)))
+        common.print_json(list(map(session_json, found)))
     elif found:
         shared.print_sessions(found, with_projects=everywhere)
     else:
@@ -63,23 +78,16 @@ def list_sessions(
 
 
 @sessions.command()
-def show(
-    session_id: shared.SessionId = None,
-    project: shared.Project = None,
-    file: shared.File = None,
-    session_dir: shared.SessionDir = None,
-    as_json: common.AsJson = False,
-) -> None:
+@with_groups
+def show(chosen: Chosen, as_json: common.AsJson = False) -> None:
     """Show what a session is: where and when it ran, how it began, and what it used."""
-    print_facts(shared.open_session(session_id, project, file, session_dir).session, as_json)
+    print_facts(chosen.open().session, as_json)
 
 
 @sessions.command()
+@with_groups
 def messages(
-    session_id: shared.SessionId = None,
-    project: shared.Project = None,
-    file: shared.File = None,
-    session_dir: shared.SessionDir = None,
+    chosen: Chosen,
     user_only: Annotated[bool, typer.Option("--user-only", help="Only what the person wrote.")] = False,
     assistant_only: Annotated[bool, typer.Option("--assistant-only", help="Only the replies.")] = False,
     limit: Annotated[
@@ -90,23 +98,18 @@ def messages(
 ) -> None:
     """Print a session's messages. Tool calls and results are shortened, except with --json."""
     if user_only and assistant_only:
-        raise InputError("Give one of --user-only and --assistant-only")
+        raise common.UsageError("Give one of --user-only and --assistant-only")
     role = "user" if user_only else "assistant" if assistant_only else None
-    found = shared.open_session(session_id, project, file, session_dir).messages[start:]
+    found = chosen.open().messages[start:]
     found = [each for each in found if role in (None, each.role)]
     print_messages(found[-limit:] if limit and start is None else found[:limit], as_json)
 
 
 @sessions.command()
-def stats(
-    session_id: shared.SessionId = None,
-    project: shared.Project = None,
-    file: shared.File = None,
-    session_dir: shared.SessionDir = None,
-    as_json: common.AsJson = False,
-) -> None:
+@with_groups
+def stats(chosen: Chosen, as_json: common.AsJson = False) -> None:
     """Count a session's messages, tool calls, tokens and cost."""
-    session = shared.open_session(session_id, project, file, session_dir).session
+    session = chosen.open().session
     print_facts(session, as_json)
     if session.usage and not as_json:
         counts = (
@@ -123,17 +126,15 @@ def stats(
 
 
 @sessions.command()
+@with_groups
 def tools(
-    session_id: shared.SessionId = None,
-    project: shared.Project = None,
-    file: shared.File = None,
-    session_dir: shared.SessionDir = None,
-    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's calls.")] = None,
+    chosen: Chosen,
+    tool: Annotated[str | None, typer.Option("--tool", "-t", metavar="NAME", help="Only this tool's calls.")] = None,
     as_json: common.AsJson = False,
 ) -> None:
     """List a session's tool calls, each with its result."""
     waiting, pairs = dict[str, list[dict[str, object]]](), []
-    for message in shared.open_session(session_id, project, file, session_dir).messages:
+    for message in chosen.open().messages:
         for call in message_json(message).get("calls", ()) if message.calls else ():
             pairs.append({"message": message.index, **call, "result": None, "is_error": False})
             waiting.setdefault(call["id"], []).append(pairs[-1])
@@ -141,7 +142,7 @@ def tools(
             waiting[message.call_id].pop(0).update(result=scrubbed(message.text), is_error=message.is_error)
     pairs = [each for each in pairs if tool is None or each["name"].casefold() == tool.casefold()]
     if as_json:
-        return shared.print_json(pairs)
+        return common.print_json(pairs)
     rows = [
         [
             str(it["message"]),
@@ -159,22 +160,22 @@ def tools(
 
 
 @sessions.command()
+@with_groups
 def export(
-    session_id: shared.SessionId = None,
-    project: shared.Project = None,
-    file: shared.File = None,
-    session_dir: shared.SessionDir = None,
+    chosen: Chosen,
     kind: Annotated[
         str | None,
-        typer.Option("--format", "-f", metavar="NAME", help="markdown, json or html. [default: by -o, or markdown]"),
+        common.choice_option(
+            "--format", "-f", of=("markdown", "json", "html"), help="What to write: {}. [default: by -o, or markdown]"
+        ),
     ] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: stdout]")] = None,
+    output: common.Output = None,
     no_tool_calls: Annotated[bool, typer.Option("--no-tool-calls", help="Only what was said.")] = False,
     no_metadata: Annotated[bool, typer.Option("--no-metadata", help="Without the session's facts.")] = False,
     as_json: common.AsJson = False,
 ) -> None:
     """Write a session as Markdown, JSON or one HTML page, with its secrets masked."""
-    transcript = shared.open_session(session_id, project, file, session_dir)
+    transcript = chosen.open()
     kind = kind or ("json" if as_json else FORMATS.get(output.suffix[1:].lower() if output else "", "markdown"))
     text = export_session(transcript, kind, tool_calls=not no_tool_calls, metadata=not no_metadata)
     if output is None:
@@ -193,7 +194,7 @@ def problems(source: shared.Source = None, as_json: common.AsJson = False) -> No
     """List the records and files that could not be read, by session."""
     found = list(map(session_json, shared.open_history().troubled(source=source)))
     if as_json:
-        return shared.print_json([{name: each[name] for name in ("id", "path", "problems")} for each in found])
+        return common.print_json([{name: each[name] for name in ("id", "path", "problems")} for each in found])
     rows = [
         [f"{count:,}", kind, shared.short_path(it["path"])] for it in found for kind, count in it["problems"].items()
     ]
@@ -201,16 +202,13 @@ def problems(source: shared.Source = None, as_json: common.AsJson = False) -> No
 
 
 @sessions.command()
-def tui(
-    session_id: shared.SessionId = None,
-    project: shared.Project = None,
-    file: shared.File = None,
-    session_dir: shared.SessionDir = None,
-    model: shared.Model = None,
-) -> None:
+@with_groups
+def tui(chosen: Chosen, model: common.ModelName = None) -> None:
     """Open a session in the browser of `umwelten browse`."""
-    first = shared.open_session(session_id, project, file, session_dir).session
-    open_browser(shared.open_history(), project, model, Filters(project=shared.project_of(project)), first=first)
+    first = chosen.open().session
+    open_browser(
+        shared.open_history(), chosen.project, model, Filters(project=shared.project_of(chosen.project)), first=first
+    )
 
 
 @sessions.command("format")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 explorations = common.command_group("Keep sessions that belong together under a name.")
 
-Name = Annotated[str, typer.Argument(metavar="NAME")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The Exploration's name.")]
 
 
 @explorations.command("list")
@@ -23,7 +23,7 @@ def list_explorations(project: shared.Project = None, as_json: common.AsJson = F
     """List the project's saved Explorations."""
     found = shared.open_knowledge(project).explorations()
     if as_json:
-        return shared.print_json(list(map(_as_json, found)))
+        return common.print_json(list(map(_as_json, found)))
     rows = [[each.name, str(len(each.sessions)), str(len(each.missing))] for each in found]
     return (
         print_table(["NAME", "SESSIONS", "NOT HERE"], rows, figures=[1, 2])
@@ -36,14 +36,16 @@ def list_explorations(project: shared.Project = None, as_json: common.AsJson = F
 def show(name: Name, project: shared.Project = None, as_json: common.AsJson = False) -> None:
     """List an Exploration's sessions."""
     found = shared.open_knowledge(project).exploration(name)
-    shared.print_json(_as_json(found)) if as_json else shared.print_sessions(found.sessions, with_projects=True)
+    common.print_json(_as_json(found)) if as_json else shared.print_sessions(found.sessions, with_projects=True)
     if found.missing:
         common.report(f"Not on this machine: {', '.join(found.missing)}.")
 
 
 @explorations.command()
 def save(
-    name: Name, session_ids: Annotated[list[str], typer.Argument(metavar="ID...")], project: shared.Project = None
+    name: Name,
+    session_ids: Annotated[list[str], typer.Argument(metavar="ID", help="A session's id, or its beginning.")],
+    project: shared.Project = None,
 ) -> None:
     """Save sessions as an Exploration, or add them to one. `umwelten search --save` saves a search's."""
     saved = shared.open_knowledge(project).save_exploration(name, session_ids)

@@ -1,6 +1,7 @@
 """`umwelten sessions habitat`: one Habitat's sessions, on this machine or behind a Gaia."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from umwelten.cli import common
 from umwelten.cli import history_common as shared
+from umwelten.cli.option_groups import with_groups
 from umwelten.cli.tables import print_table
 from umwelten.cli.transcripts import print_facts, print_messages
 from umwelten.core.context import parse_arguments
@@ -31,67 +33,57 @@ Remote = Annotated[
 BeatIndex = Annotated[int | None, typer.Option("--beat", min=0, metavar="INDEX", help="Only up to this beat.")]
 
 
-def _history(work_dir: Path | None, sessions_dir: Path | None, remote: str | None) -> History:
-    if remote is None:
-        from umwelten.habitat.work_directory import WorkDirectory
+@dataclass(frozen=True)
+class Where:
+    work_dir: common.WorkDir = None
+    sessions_dir: common.SessionsDir = None
+    remote: Remote = None
 
-        directory = WorkDirectory.locate(work_dir, sessions_dir, "HABITAT", common.DEFAULT_WORK_DIR)
-        if not (directory.sessions.is_dir() or (directory.root.is_dir() and not sessions_dir)):
-            raise ConfigError(f"There is no Habitat at {sessions_dir or directory.root}")
-        root = directory.sessions.parent if sessions_dir and not work_dir else directory.root
-        return History._of_habitat(root, directory.sessions, Reach())
-    from umwelten.sessions.remote import Remote
+    def history(self) -> History:
+        if self.remote is None:
+            from umwelten.habitat.work_directory import WorkDirectory
 
-    if (gaia := Remote.configured()) is None:
-        raise ConfigError("A habitat of Gaia's needs GAIA_HOST and GAIA_TOKEN")
-    gaia.copy(remote)
-    return History._of_habitat(None, gaia.folder_of(remote), Reach())
+            directory = WorkDirectory.locate(self.work_dir, self.sessions_dir, "HABITAT", common.DEFAULT_WORK_DIR)
+            if not (directory.sessions.is_dir() or (directory.root.is_dir() and not self.sessions_dir)):
+                raise ConfigError(f"There is no Habitat at {self.sessions_dir or directory.root}")
+            root = directory.sessions.parent if self.sessions_dir and not self.work_dir else directory.root
+            return History._of_habitat(root, directory.sessions, Reach())
+        from umwelten.sessions.remote import Remote
 
+        if (gaia := Remote.configured()) is None:
+            raise ConfigError("A habitat of Gaia's needs GAIA_HOST and GAIA_TOKEN")
+        gaia.copy(self.remote)
+        return History._of_habitat(None, gaia.folder_of(self.remote), Reach())
 
-def _load(session_id: str, work_dir: Path | None, sessions_dir: Path | None, remote: str | None) -> Transcript:
-    is_whole = remote is None or session_id.removeprefix("habitat:").startswith(f"{remote}/")
-    return _history(work_dir, sessions_dir, remote).load(session_id if is_whole else f"{remote}/{session_id}")
+    def load(self, session_id: str) -> Transcript:
+        is_whole = self.remote is None or session_id.removeprefix("habitat:").startswith(f"{self.remote}/")
+        return self.history().load(session_id if is_whole else f"{self.remote}/{session_id}")
 
 
 @habitat.command("list")
-def list_sessions(
-    work_dir: common.WorkDir = None,
-    sessions_dir: common.SessionsDir = None,
-    remote: Remote = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N")] = 20,
-    as_json: common.AsJson = False,
-) -> None:
+@with_groups
+def list_sessions(where: Where, limit: common.Limit = 20, as_json: common.AsJson = False) -> None:
     """List its sessions, the latest first."""
-    found = _history(work_dir, sessions_dir, remote).sessions(limit=limit)
+    found = where.history().sessions(limit=limit)
     if as_json:
-        return shared.print_json(list(map(session_json, found)))
+        return common.print_json(list(map(session_json, found)))
     return shared.print_sessions(found, with_projects=True) if found else common.report("There are no sessions.")
 
 
 @habitat.command()
-def show(
-    session_id: Id,
-    work_dir: common.WorkDir = None,
-    sessions_dir: common.SessionsDir = None,
-    remote: Remote = None,
-    as_json: common.AsJson = False,
-) -> None:
+@with_groups
+def show(where: Where, session_id: Id, as_json: common.AsJson = False) -> None:
     """Show what a session is."""
-    print_facts(_load(session_id, work_dir, sessions_dir, remote).session, as_json)
+    print_facts(where.load(session_id).session, as_json)
 
 
 @habitat.command()
-def beats(
-    session_id: Id,
-    work_dir: common.WorkDir = None,
-    sessions_dir: common.SessionsDir = None,
-    remote: Remote = None,
-    as_json: common.AsJson = False,
-) -> None:
+@with_groups
+def beats(where: Where, session_id: Id, as_json: common.AsJson = False) -> None:
     """List a session's beats: each message of the user's, with what followed."""
-    found = list(map(beat_json, beats_of(_load(session_id, work_dir, sessions_dir, remote).messages)))
+    found = list(map(beat_json, beats_of(where.load(session_id).messages)))
     if as_json:
-        return shared.print_json(found)
+        return common.print_json(found)
     rows = (
         [
             str(it["index"]),
@@ -105,46 +97,38 @@ def beats(
 
 
 @habitat.command()
+@with_groups
 def messages(
+    where: Where,
     session_id: Id,
-    work_dir: common.WorkDir = None,
-    sessions_dir: common.SessionsDir = None,
-    remote: Remote = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The last N.")] = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Print a session's messages."""
-    print_messages(_load(session_id, work_dir, sessions_dir, remote).messages[-(limit or 0) :], as_json)
+    print_messages(where.load(session_id).messages[-(limit or 0) :], as_json)
 
 
 @habitat.command()
+@with_groups
 def message(
+    where: Where,
     session_id: Id,
-    index: Annotated[str, typer.Argument(metavar="INDEX", help="Or its uuid.")],
-    work_dir: common.WorkDir = None,
-    sessions_dir: common.SessionsDir = None,
-    remote: Remote = None,
+    index: Annotated[str, typer.Argument(metavar="INDEX", help="The message's index, or its uuid.")],
     as_json: common.AsJson = False,
 ) -> None:
     """Print one message in full."""
-    everything = _load(session_id, work_dir, sessions_dir, remote).messages
+    everything = where.load(session_id).messages
     if (found := next((each for each in everything if index in (str(each.index), each.id)), None)) is None:
         raise InputError(f"There is no such message; the indexes go from 0 to {len(everything) - 1}")
     calls = (f"{call.name} {call.arguments}" for call in found.calls)
-    shared.print_json(message_json(found)) if as_json else shared.show("\n".join(filter(None, [found.text, *calls])))
+    common.print_json(message_json(found)) if as_json else shared.show("\n".join(filter(None, [found.text, *calls])))
 
 
 @habitat.command()
-def pull(
-    session_id: Id,
-    beat: BeatIndex = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: stdout]")] = None,
-    work_dir: common.WorkDir = None,
-    sessions_dir: common.SessionsDir = None,
-    remote: Remote = None,
-) -> None:
+@with_groups
+def pull(where: Where, session_id: Id, beat: BeatIndex = None, output: common.Output = None) -> None:
     """Write a session as one transcript with its secrets masked, which `replay` and `--file` read."""
-    loaded = _load(session_id, work_dir, sessions_dir, remote).messages
+    loaded = where.load(session_id).messages
     text = "".join(f"{_as_line(each)}\n" for each in loaded[: _beat(loaded, beat).messages[-1].index + 1])
     if output is None:
         return print(text, end="")
@@ -154,23 +138,24 @@ def pull(
 
 
 @habitat.command()
+@with_groups
 def replay(
+    where: Where,
     given: Annotated[str, typer.Argument(metavar="ID|FILE", help="A session, or what `pull` wrote.")],
-    beat: Annotated[int | None, typer.Option("--beat", min=0, metavar="INDEX", help="[default: the last]")] = None,
-    model: shared.Model = None,
-    work_dir: common.WorkDir = None,
-    sessions_dir: common.SessionsDir = None,
-    remote: Remote = None,
+    beat: Annotated[
+        int | None, typer.Option("--beat", min=0, metavar="INDEX", help="The beat to answer again. [default: the last]")
+    ] = None,
+    model: common.ModelName = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Have a model answer a beat again, under the Habitat's persona. No tool runs, and the session stays as it is."""
     from umwelten.cli.conversations import copy_of, habitat_of
 
     is_file = Path(given).is_file()
-    loaded = History.load_file(given) if is_file else _load(given, work_dir, sessions_dir, remote)
+    loaded = History.load_file(given) if is_file else where.load(given)
     chosen, place = _beat(loaded.messages, beat), habitat_of(loaded)
-    if is_file and work_dir:
-        place = (root := work_dir.expanduser().resolve()), sessions_dir or root / "sessions"
+    if is_file and where.work_dir:
+        place = (root := where.work_dir.expanduser().resolve()), where.sessions_dir or root / "sessions"
 
     async def answer() -> str:
         chat = await copy_of(loaded.messages[: chosen.messages[0].index + 1], model, place)
@@ -178,7 +163,7 @@ def replay(
 
     found = beat_json(chosen) | {"assistant": chosen.answer, "replayed": common.run_turns(answer())}
     if as_json:
-        return shared.print_json(scrubbed(found))
+        return common.print_json(scrubbed(found))
     return shared.show(f"[user]\n{chosen.messages[0].text}\n\n[then]\n{chosen.answer}\n\n[now]\n{found['replayed']}")
 
 

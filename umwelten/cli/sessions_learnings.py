@@ -4,7 +4,7 @@ import hashlib
 import json
 import uuid
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -24,8 +24,8 @@ learnings = common.command_group("Note down, and list, what was learned in a ses
 
 @learnings.command()
 def append(
-    kind: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(KINDS)}.")],
-    payload: Annotated[str, typer.Option(metavar="TEXT", help="JSON, or plain text.")],
+    kind: Annotated[str, common.choice_option(of=KINDS, help="Its kind: {}.")],
+    payload: Annotated[str, typer.Option(metavar="TEXT", help="What was learned, as JSON or plain text.")],
     session_id: shared.SessionId = None,
     project: shared.Project = None,
     session_dir: shared.SessionDir = None,
@@ -49,7 +49,7 @@ def list_learnings(
     session_id: shared.SessionId = None,
     project: shared.Project = None,
     session_dir: shared.SessionDir = None,
-    kind: Annotated[str | None, typer.Option(metavar="NAME", help="Only this kind.")] = None,
+    kind: Annotated[str | None, common.choice_option(of=KINDS, help="Only one kind: {}.")] = None,
     as_json: common.AsJson = False,
 ) -> None:
     """List a session's learnings."""
@@ -58,7 +58,7 @@ def list_learnings(
         {"kind": it, **row} for it in ([_kind(kind)] if kind else KINDS) for row in learnings_in(folder / f"{it}.jsonl")
     ]
     if as_json:
-        return shared.print_json(scrubbed(found))
+        return common.print_json(scrubbed(found))
     rows = [
         [str(it["kind"]), str(it.get("createdAt", ""))[:10], scrubbed(json_text(it.get("payload")))] for it in found
     ]
@@ -66,9 +66,8 @@ def list_learnings(
 
 
 def _kind(given: str) -> LearningKind:
-    if (name := given.replace("-", "_")) not in KINDS:
-        raise InputError(f'--kind is one of {", ".join(KINDS)}, not "{one_line(given, 40)}"')
-    return name
+    common.check_choice("--kind", name := given.replace("-", "_"), KINDS)
+    return cast("LearningKind", name)
 
 
 def _folder_of(session_id: str | None, project: Path | None, session_dir: Path | None) -> Path:

@@ -16,7 +16,7 @@ commands = common.command_group()
 def probe(
     session_id: shared.SessionId = None,
     project: shared.Project = None,
-    model: shared.Model = None,
+    model: common.ModelName = None,
     names: Annotated[
         list[str] | None,
         typer.Option("--probe", metavar="NAME", help="Only this annotation or compaction strategy. Repeatable."),
@@ -43,7 +43,7 @@ def probe(
         spends = (
             {"token_usage": it.token_usage.model_dump(), "dollars": it.cost and it.cost.total_cost} for it in results
         )
-        shared.print_json(
+        common.print_json(
             [{name: getattr(it, name) for name in plain} | spend for it, spend in zip(results, spends, strict=True)]
         )
     for each in [] if as_json else results:

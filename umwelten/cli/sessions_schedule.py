@@ -7,16 +7,16 @@ import typer
 
 from umwelten.cli import common
 from umwelten.cli import history_common as shared
-from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.errors import one_line
 
 commands = common.command_group()
 
 
 @commands.command()
 def schedule(
-    work: Annotated[str, typer.Argument(metavar="digest|reflect")],
-    cron: Annotated[str, typer.Option(metavar="CRON", help='Such as "0 3 * * *" or @weekly.')] = "@daily",
-    timezone: Annotated[str, typer.Option(metavar="ZONE")] = "UTC",
+    work: Annotated[str, typer.Argument(metavar="digest|reflect", help="What it does.")],
+    cron: common.Cron = "@daily",
+    timezone: common.Timezone = "UTC",
     project: shared.Project = None,
     question: Annotated[
         str | None, typer.Option(metavar="TEXT", help="For reflect. [default: the most useful lesson]")
@@ -32,7 +32,7 @@ def schedule(
     from umwelten.sessions.filters import when
 
     if work not in ("digest", "reflect"):
-        raise InputError(f'A schedule can digest or reflect, not "{one_line(work, 40)}"')
+        raise common.UsageError(f'A schedule can digest or reflect, not "{one_line(work, 40)}"')
     directory = WorkDirectory.locate(work_dir, None, "HABITAT", common.DEFAULT_WORK_DIR)
     folder, given = shared.open_knowledge(project).project, {"question": question, "since": since}
     given = given if work == "reflect" else {}

@@ -21,9 +21,7 @@ def compact(
     summary: Annotated[
         str, typer.Option(metavar="TEXT", help="What the model is sent in place of the messages so far.")
     ],
-    work_dir: Annotated[
-        Path | None, typer.Option("--work-dir", "-w", metavar="DIR", help="Its Habitat, if that is elsewhere.")
-    ] = None,
+    work_dir: Annotated[Path | None, common.work_dir_option("[default: the one that has the session]")] = None,
 ) -> None:
     """Freeze the transcript, and begin a new one with a summary. No message is deleted."""
     from umwelten.core.messages import checked_text

@@ -3,21 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from umwelten.cli.common import DEFAULT_WORK_DIR
+from umwelten.cli.common import DEFAULT_WORK_DIR, work_dir_option
 from umwelten.core.host import Host, plain_host
 from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.settings import settings
 
-Where = Annotated[
-    Path | None,
-    typer.Option(
-        "--work-dir", "-w", metavar="DIR", help="A Habitat's folder. [default: ~/habitats, and Tasks of no Habitat]"
-    ),
-]
+Where = Annotated[Path | None, work_dir_option("[default: ~/habitats, and Tasks of no Habitat]")]
 
 
 async def hosts(work_dir: Path | None, sessions_dir: Path | None = None) -> list[Host]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -10,12 +9,22 @@ import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from sqlalchemy import Connection
 
 from umwelten.channels.terminal.approving import described, with_commands
 from umwelten.channels.terminal.markdown import print_markdown
 from umwelten.channels.terminal.one_shot import reserve_stdout
 from umwelten.channels.terminal.text import dollars, harmless, spend_line
-from umwelten.cli.common import AsJson, SessionsDir, command_group, report, report_approvals
+from umwelten.cli.common import (
+    CANCELED,
+    FAILED,
+    AsJson,
+    SessionsDir,
+    command_group,
+    print_json,
+    report,
+    report_approvals,
+)
 from umwelten.cli.stores import Where, hosts
 from umwelten.core.errors import TaskError
 from umwelten.core.events import ApprovalEvent
@@ -23,7 +32,7 @@ from umwelten.core.handle import TaskHandle
 from umwelten.core.store import jobs, reports
 from umwelten.core.store.rows import TASKS
 from umwelten.core.store.tasks import root_of
-from umwelten.core.task import OPEN_STATES, Task, checked_id
+from umwelten.core.task import OPEN_STATES, READING, Task, checked_id
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.processes import login_name
 
@@ -31,28 +40,38 @@ commands = command_group()
 tasks = command_group("List, show, wait for, approve, steer and cancel Tasks. An id may be shortened to its beginning.")
 commands.add_typer(tasks, name="tasks")
 
-TaskId = Annotated[str, typer.Argument(metavar="ID")]
+TaskId = Annotated[str, typer.Argument(metavar="ID", help="The Task's id, or its beginning.")]
 Step = Annotated[int | None, typer.Option(metavar="N", help="Only the call at this step. [default: all that wait]")]
 
 
 @tasks.command("list")
 def list_tasks(
     work_dir: Where = None,
-    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session's.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="At most this many. [default: 50, or all as JSON]")] = None,
+    session: Annotated[str | None, typer.Option("--session", "-s", metavar="ID", help="Only this session's.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="List at most this many. [default: 50, or all as JSON]")
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also the model calls of digests, reflections and Probes.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """List Tasks, newest first."""
     most = limit or (None if as_json else 50)
 
+    def newest(tx: Connection) -> list[Task]:
+        if everything or session is not None:
+            return reports.newest(tx, most, session)
+        query = TASKS.table.select().where(TASKS.c.channel != READING)
+        query = query.order_by(TASKS.c.created_at.desc(), TASKS.c.sequence.desc()).limit(most)
+        return [reports.describe(tx, row.id) for row in TASKS.query(tx, query)]
+
     async def gather() -> list[Task]:
-        return [
-            task for host in await hosts(work_dir) for task in await host.database.read(reports.newest, most, session)
-        ]
+        return [task for host in await hosts(work_dir) for task in await host.database.read(newest)]
 
     found = sorted(asyncio.run(gather()), key=lambda task: task.created_at, reverse=True)[:most]
     if as_json:
-        print(json.dumps([task.model_dump(mode="json") for task in found], indent=2))
+        print_json([task.model_dump(mode="json") for task in found])
     elif found:
         _print_table(found)
     else:
@@ -75,7 +94,7 @@ def show(task_id: TaskId, work_dir: Where = None, as_json: AsJson = False) -> No
 def wait(task_id: TaskId, work_dir: Where = None, sessions_dir: SessionsDir = None, as_json: AsJson = False) -> None:
     """Wait for a Task and print its answer, running it here if its process is gone.
 
-    Exits with 1 if the Task failed or was canceled.
+    Exits with 1 if the Task failed, and with 130 if it was canceled.
     """
     out = Console(file=reserve_stdout())
 
@@ -117,7 +136,11 @@ def deny(
 
 
 @tasks.command()
-def steer(task_id: TaskId, message: list[str], work_dir: Where = None) -> None:
+def steer(
+    task_id: TaskId,
+    message: Annotated[list[str], typer.Argument(metavar="MESSAGE", help="What to add.")],
+    work_dir: Where = None,
+) -> None:
     """Add a message to a Task that is under way. The model sees it from its next call on."""
 
     async def send() -> None:
@@ -191,7 +214,7 @@ def _print_outcome(task: Task, out: Console, as_json: bool) -> None:
         print_markdown(out, task.answer)
     if task.state in ("failed", "canceled"):
         report(task.error or f"Task {task.id} was canceled")
-        raise typer.Exit(1)
+        raise typer.Exit(FAILED if task.state == "failed" else CANCELED)
 
 
 async def _find(prefix: str, work_dir: Path | None, sessions_dir: Path | None = None) -> TaskHandle:

@@ -8,7 +8,7 @@ import typer
 from umwelten.api.common.identity import checked_user_id
 from umwelten.cli import common
 from umwelten.habitat.work_directory import WorkDirectory
-from umwelten.infra.errors import ConfigError, InputError, one_line
+from umwelten.infra.errors import ConfigError, one_line
 from umwelten.infra.tokens import OwnKey
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -18,12 +18,12 @@ commands = common.command_group()
 
 @commands.command()
 def token(
-    user: Annotated[str | None, typer.Argument(metavar="[USER]", help="The user's id.")] = None,
+    user: Annotated[str | None, typer.Argument(metavar="USER", help="The user's id.")] = None,
     work_dir: common.WorkDir = None,
     operator: Annotated[bool, typer.Option("--operator", help="They see everything and can run code.")] = False,
-    expires: Annotated[str, typer.Option(metavar="TIME", help="Such as 15m, 12h or 365d.")] = "30d",
-    name: Annotated[str | None, typer.Option(help="What the agent calls them.")] = None,
-    email: str | None = None,
+    expires: Annotated[str, typer.Option(metavar="TIME", help="How long it lasts, such as 15m, 12h or 365d.")] = "30d",
+    name: Annotated[str | None, typer.Option(metavar="TEXT", help="What the agent calls them.")] = None,
+    email: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Their email address.")] = None,
     rotate: Annotated[bool, typer.Option("--rotate", help="Make a new key, which voids all earlier tokens.")] = False,
     public_key: Annotated[bool, typer.Option("--public-key", help="Print the key that checks the tokens.")] = False,
     env_prefix: common.EnvPrefix = "HABITAT",
@@ -33,10 +33,10 @@ def token(
     The first one makes the Habitat's signing key. From then on its server, also a running one, needs a token.
     """
     if user is None and not (rotate or public_key):
-        raise InputError("Name the user, as in `umwelten token ada`")
+        raise common.UsageError("Name the user, as in `umwelten token ada`")
     user_id = None if user is None else checked_user_id(user)
     if not (lasts := re.fullmatch(r"0*([1-9][0-9]{0,4})([smhd])", expires.strip().lower())):
-        raise InputError(f'--expires is a number with s, m, h or d after it, not "{one_line(expires, 40)}"')
+        raise common.UsageError(f'--expires is a number with s, m, h or d after it, not "{one_line(expires, 40)}"')
     directory = WorkDirectory.locate(work_dir, None, env_prefix, common.DEFAULT_WORK_DIR)
     if not directory.root.is_dir():
         raise ConfigError(

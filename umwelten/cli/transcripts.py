@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterable
 
+from umwelten.cli import common
 from umwelten.cli import history_common as shared
 from umwelten.infra.errors import one_line
 from umwelten.infra.files import decode_text
@@ -20,14 +21,14 @@ TOOL_CHARS = 200
 def print_facts(session: SourceSession, as_json: bool) -> None:
     found = session_json(session, priced=True)
     if as_json:
-        return shared.print_json(found)
+        return common.print_json(found)
     named = {"Title": found["title"], "First prompt": found["first_prompt"], **facts_of(found), "File": found["path"]}
     return shared.show("\n".join(f"{name + ':':<14}{value}" for name, value in named.items() if value))
 
 
 def print_messages(messages: Iterable[SourceMessage], as_json: bool) -> None:
     if as_json:
-        return shared.print_json(list(map(message_json, messages)))
+        return common.print_json(list(map(message_json, messages)))
     for message in messages:
         _print(
             message, f"#{message.index} {message.role}" + (f" · {shared.local(message.time)}" if message.time else "")

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import json
 import re
 import typing
 from collections import defaultdict
@@ -18,7 +17,6 @@ from umwelten.cli import common
 from umwelten.cli.stores import Where, hosts
 from umwelten.cli.tables import print_table
 from umwelten.core.store.usage import Heading, Total, entries, entries_of_evaluations
-from umwelten.infra.errors import InputError
 
 HEADINGS: tuple[Heading, ...] = typing.get_args(Heading)
 SHOWN_ROWS = 20
@@ -33,10 +31,15 @@ def usage(
     by: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="WHAT", help="day, model, session or user, or several with commas. [default: each in turn]"
+            metavar="LIST",
+            help=f"Add up by these, with commas: {', '.join(HEADINGS)}. [default: each in turn]",
+            autocompletion=lambda: list(HEADINGS),
         ),
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="DAY", help="2026-01-31, or 7d for the last seven days.")] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="DAY", help="The first day that counts: 2026-01-31, or 7d for the last seven days."),
+    ] = None,
     until: Annotated[str | None, typer.Option(metavar="DAY", help="The last day that counts.")] = None,
     work_dir: Where = None,
     as_json: common.AsJson = False,
@@ -65,7 +68,7 @@ def usage(
             ]
             for grouping, totals in tables.items()
         }
-        print(json.dumps({"total": _as_json(whole), **parts}, indent=2))
+        common.print_json({"total": _as_json(whole), **parts})
     elif not whole.requests:
         common.report("Nothing has been used" + (" in that time." if since or until else "."))
     else:
@@ -78,7 +81,7 @@ def usage(
 def _headings(given: str) -> tuple[Heading, ...]:
     names = [name.strip().lower() for name in given.split(",")]
     if not set(names) <= set(HEADINGS):
-        raise InputError(f'--by takes {", ".join(HEADINGS)}, not "{given}"')
+        raise common.UsageError(f'--by takes {", ".join(HEADINGS)}, not "{given}"')
     return tuple(heading for name in dict.fromkeys(names) for heading in HEADINGS if heading == name)
 
 
@@ -92,7 +95,7 @@ def _midnight(flag: str, given: str, days_later: int = 0) -> float:
         )
         return datetime.combine(day + timedelta(days_later), time()).timestamp()
     except (ValueError, OverflowError):
-        raise InputError(
+        raise common.UsageError(
             f'{flag} takes a day such as 2026-01-31, or a number of days such as 7d, not "{given}"'
         ) from None
 

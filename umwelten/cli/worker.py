@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 from typing import Annotated
 
-import typer
-
 from umwelten.cli import common
 from umwelten.cli.habitat import open_habitat
 from umwelten.core.errors import TaskError
@@ -29,7 +27,7 @@ def worker(
     sessions_dir: common.SessionsDir = None,
     env_prefix: common.EnvPrefix = "HABITAT",
     host: common.Host = "127.0.0.1",
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /health, /ready and /metrics.")] = None,
+    port: Annotated[int | None, common.port_option("With it, /health, /ready and /metrics are served.")] = None,
 ) -> None:
     """Fire a Habitat's schedules, and take over any Task whose process has died, until stopped.
 

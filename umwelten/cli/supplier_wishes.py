@@ -1,0 +1,70 @@
+"""The options of `umwelten supplier` that say what is to be offered."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from umwelten.cli import common
+from umwelten.supplier.state import checked_levels
+
+_AS_THEY_ARE = ("runtime", "runtime_key", "mode", "ctx_size", "quant", "parallel", "port", "binary")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    provider: Annotated[
+        list[str] | None,
+        typer.Option("--provider", "-p", metavar="LIST", help="Look only at these runtimes, such as ollama."),
+    ] = None
+    runtime: Annotated[str | None, typer.Option(metavar="URL", help="Look only at this OpenAI-compatible server.")] = (
+        None
+    )
+    runtime_key: Annotated[str | None, typer.Option(metavar="KEY", help="That server's key.")] = None
+    model: Annotated[
+        list[str] | None, typer.Option("--model", "-m", metavar="LIST", help="Only these of the models that are found.")
+    ] = None
+    mode: Annotated[
+        str | None,
+        typer.Option(metavar="managed|adapted", help="Only models of this mode. [default: whichever there are]"),
+    ] = None
+    serve: Annotated[
+        list[str] | None, typer.Option(metavar="LIST", help="Models or GGUF files for the managed runtime.")
+    ] = None
+    ctx_size: Annotated[
+        int | None,
+        typer.Option(
+            "--ctx-size", "--context", min=256, metavar="N", help="The managed runtime's window. [default: 32768]"
+        ),
+    ] = None
+    quant: Annotated[
+        str | None,
+        typer.Option("--quantization", "--quant", metavar="NAME", help="Only its models of this quantization."),
+    ] = None
+    parallel: Annotated[int | None, typer.Option(min=2, metavar="N", help="Its slots. [default: 4]")] = None
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="Its port on loopback. [default: 7439]")
+    ] = None
+    binary: Annotated[str | None, typer.Option(metavar="FILE", help="Its program, an Ollama.")] = None
+    config: Annotated[Path | None, typer.Option(hidden=True)] = None
+    concurrency: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Where Headroom is sampled. [default: 1,4]")
+    ] = None
+    no_headroom: Annotated[bool, typer.Option("--no-headroom", help="Measure no speeds.")] = False
+
+    def given(self) -> dict[str, Any]:
+        """Only those that were given, by their names in `Options`."""
+        if self.config:
+            raise common.UsageError(
+                "--config is llama-swap's; run that yourself, and offer its models with --provider llamaswap"
+            )
+        common.check_choice("--mode", self.mode, ("managed", "adapted"))
+        levels = self.concurrency and checked_levels(
+            [int(it) if it.isdecimal() else 0 for it in common.listed(self.concurrency)]
+        )
+        lists = {"providers": self.provider, "models": self.model, "serve": self.serve}
+        found = {name: common.listed(*given) for name, given in lists.items() if given}
+        plain = {name: getattr(self, name) for name in _AS_THEY_ARE}
+        plain |= {"concurrency": levels, "headroom": False if self.no_headroom else None}
+        return found | {name: value for name, value in plain.items() if value is not None}
