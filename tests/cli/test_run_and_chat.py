@@ -52,24 +52,24 @@ def test_run_gives_an_object_with_tools_a_fallback_and_a_session(machine):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"),
+    ("arguments", "cause", "code"),
     [
-        (["run"], "nothing to ask"),
-        (["run", "--attach", "absent.png", "Hi"], "absent.png cannot be attached"),
-        (["run", "--tools", "oven", "Hi"], 'no tool "oven"'),
-        (["run", "--budget-dollars", "1", "Hi"], "price of vllm:model is unknown"),
-        (["habitat", "--budget-steps", "0", "Hi"], "budget of 0 steps"),
-        (["converse", "Soup", "--persona", "A=a"], "two or more"),
-        (["converse", "Soup", "--persona", "A=a", "--persona", "B"], "Name=prompt"),
-        (["converse", "Soup", "--persona", "A=a", "-a", "ops"], 'no agent "ops"'),
-        (["usage", "--since", "01/02/2026"], "such as 2026-01-31"),
-        (["models", "--sort", "size"], "--sort takes"),
+        (["run"], "nothing to ask", 1),
+        (["run", "--attach", "absent.png", "Hi"], "absent.png cannot be attached", 1),
+        (["run", "--tools", "oven", "Hi"], 'no tool "oven"', 1),
+        (["run", "--budget-dollars", "1", "Hi"], "price of vllm:model is unknown", 1),
+        (["habitat", "--budget-steps", "0", "Hi"], "budget of 0 steps", 1),
+        (["converse", "Soup", "--persona", "A=a"], "two or more", 2),
+        (["converse", "Soup", "--persona", "A=a", "--persona", "B"], "Name=prompt", 2),
+        (["converse", "Soup", "--persona", "A=a", "-a", "ops"], 'no agent "ops"', 1),
+        (["usage", "--since", "01/02/2026"], "such as 2026-01-31", 2),
+        (["models", "--sort", "size"], "--sort takes", 2),
     ],
 )
-def test_bad_input_is_one_line(machine, arguments, cause):
+def test_bad_input_is_one_line(machine, arguments, cause, code):
     model = machine.model([])
 
-    failed = machine.run(*arguments, expect=1)
+    failed = machine.run(*arguments, expect=code)
 
     [line] = failed.err.splitlines()
     assert cause in line

@@ -44,9 +44,22 @@ class LazyGroup(TyperGroup):
         super().__init__(**options)
         self.commands = {name: TyperCommand(name, short_help=line) for name, (_, line) in COMMANDS.items()}
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args[:1] in (["--install-completion"], ["--show-completion"]) and not ctx.resilient_parsing:
+            from umwelten.cli.completion import set_up
+
+            modules = {name: module for name, (module, _) in COMMANDS.items()}
+            set_up(args[1:], modules, installs=args[0] == "--install-completion")
+            raise typer.Exit
+        return super().parse_args(ctx, args)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
-        if name in COMMANDS:
+        if name in COMMANDS and ctx.resilient_parsing:  # a shell asks what may follow
+            from umwelten.cli.completion import Completer
+
+            command = Completer(COMMANDS[name][0], name)
+        elif name in COMMANDS:
             module = importlib.import_module(f"umwelten.cli.{COMMANDS[name][0]}")
             command = typer.main.get_group(module.commands).commands[name]
         return name, command, rest
@@ -55,8 +68,8 @@ class LazyGroup(TyperGroup):
 app = typer.Typer(cls=LazyGroup, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _print_version(context: typer.Context, wanted: bool) -> None:
+    if wanted and not context.resilient_parsing:
         from importlib.metadata import version
 
         print(version("umwelten"))
@@ -75,9 +88,14 @@ def umwelten(
 
 def main() -> None:
     try:
-        app(prog_name="umwelten")
+        code = app(prog_name="umwelten", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):  # the latter at a question
+        sys.exit(130)
+    except typer.TyperException as error:
+        print(_usage_line(error), file=sys.stderr)
+        sys.exit(error.exit_code)
     except Exception as error:
-        from umwelten.cli.common import PARKED, report, report_approvals
+        from umwelten.cli.common import CANCELED, FAILED, PARKED, WRONG_USAGE, UsageError, report, report_approvals
         from umwelten.core.errors import ApprovalRequired, TaskCanceled
         from umwelten.infra.errors import UmweltenError
 
@@ -87,4 +105,26 @@ def main() -> None:
         if isinstance(error, ApprovalRequired):
             report_approvals(error.task, error.approvals)
             sys.exit(PARKED)
-        sys.exit(130 if isinstance(error, TaskCanceled) else 1)
+        if isinstance(error, TaskCanceled):
+            sys.exit(CANCELED)
+        sys.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+    finally:
+        _flush()
+    sys.exit(code)
+
+
+def _usage_line(error: typer.TyperException) -> str:
+    message, context = error.format_message(), getattr(error, "ctx", None)
+    if context is None or message.startswith("Usage:"):  # a group without a command gives its help
+        return message
+    return f"{' '.join(message.split())} (see `{context.command_path} --help`)"
+
+
+def _flush() -> None:
+    """Python would flush as it leaves, and complain of a reader that has gone, such as `head`."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
