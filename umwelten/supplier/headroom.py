@@ -7,13 +7,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from umwelten.infra.errors import InputError
 from umwelten.infra.times import iso
 from umwelten.supplier.probes import Lacks, chunks_of, question, text_of
 from umwelten.supplier.runtimes import Backend, RuntimeFailure, Served
 from umwelten.supplier.state import Json
 
-MOST_AT_ONCE = 8
 DECODE_SECONDS, BUDGET_SECONDS, COOLDOWN_SECONDS = 20, 300, 2
 RESAMPLE_SECONDS = 6 * 3600
 COUNT_TO = 900
@@ -26,12 +24,6 @@ class _Stream:
     last: float = 0
     tokens: int = 0
     has_failed: bool = False
-
-
-def checked_levels(levels: Sequence[int]) -> list[int]:
-    if len(found := sorted(set(levels))) < 2 or not 1 <= found[0] <= found[-1] <= MOST_AT_ONCE:
-        raise InputError(f"--concurrency takes two or more numbers from 1 to {MOST_AT_ONCE}, such as 1,4")
-    return found
 
 
 async def cold_start_ms(backend: Backend, served: Served) -> int | None:
