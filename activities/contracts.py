@@ -61,6 +61,8 @@ class ToolResult:
     is_done: bool
     """False if a local activity has left the call running."""
     child: Child | None = None
+    model_has_replied: bool = False
+    """The model call that follows has used its head start to finish, so there is nothing to watch."""
 
 
 @dataclass(frozen=True)

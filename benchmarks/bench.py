@@ -53,6 +53,13 @@ def started(environment: dict[str, str], *command: str) -> Iterator[subprocess.P
             process.kill()
 
 
+@contextlib.contextmanager
+def instant_model(environment: dict[str, str]) -> Iterator[str]:
+    with started(environment, sys.executable, "-m", "benchmarks.instant_model") as model:
+        assert model.stdout
+        yield model.stdout.readline().strip()
+
+
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     """As Markdown, ready for docs/benchmarks.md."""
     print()

@@ -1,77 +1,86 @@
-"""The standard turn, by Umwelten's two model paths and three peers, taking turns against one model and server."""
+"""The standard turn, by Umwelten's two model paths and three peers: how long one takes, and how many go in a second."""
 
 import argparse
-import contextlib
 import importlib.metadata
+import math
 import statistics
-import subprocess
-import sys
-import time
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 
-from benchmarks.bench import print_table, scratch_environment, start_temporal, started
+from benchmarks.bench import print_table
+from benchmarks.ring import CONTESTANTS, LANGGRAPH, OURS, TEMPORAL_PEERS, Contestant, in_rotation, ring
 
-OURS = {"Umwelten, direct": ["ours", "vllm"], "Umwelten, litellm": ["ours", "openai"]}
-TEMPORAL_PEERS = {
-    "Pydantic AI on Temporal": ["pydantic_ai_temporal"],
-    "OpenAI Agents on Temporal": ["openai_agents_temporal"],
-}
-CONTESTANTS = OURS | TEMPORAL_PEERS | {"LangGraph on SQLite": ["langgraph_sqlite"]}
 PACKAGES = ("temporalio", "litellm", "pydantic-ai-slim", "openai-agents", "langgraph")
-WARM_UP_TURNS = 3
-# So that the server's work after one contestant's turn does not fall into the next one's.
-SETTLE_SECONDS = 0.15
+AT_ONCE = 32
+TURNS_A_RATE = 64
+UNTIL_ENDED = "Umwelten, direct, until its workflow has ended"
+
+Cells = dict[tuple[str, int], list[float]]
 
 
-def take_turn(name: str, process: subprocess.Popen[str], size: int) -> float:
-    assert process.stdin and process.stdout
-    time.sleep(SETTLE_SECONDS)
-    print(size, file=process.stdin, flush=True)
-    return float(process.stdout.readline() or sys.exit(f"{name} stopped"))
+def measure_times(contestants: list[Contestant], sizes: list[int], turns: int) -> Cells:
+    cells = defaultdict(list)
+    for size in sizes:
+        for each in in_rotation(contestants, turns):
+            seconds = each.take(size)
+            cells[each.name, size].append(seconds.answered * 1000)
+            if UNTIL_ENDED.startswith(each.name):
+                cells[UNTIL_ENDED, size].append(seconds.ended * 1000)
+    return cells
 
 
-def measure(sizes: list[int], turns: int) -> dict[tuple[str, int], list[float]]:
-    seconds = defaultdict(list)
-    with contextlib.ExitStack() as stack:
-        environment = stack.enter_context(scratch_environment())
-        model = stack.enter_context(started(environment, sys.executable, "-m", "benchmarks.instant_model"))
-        assert model.stdout
-        url = model.stdout.readline().strip()
-        environment = environment | {"TEMPORAL_ADDRESS": start_temporal(environment), "VLLM_BASE_URL": url}
-        environment |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
-        processes = {}
-        for name, arguments in CONTESTANTS.items():
-            own = environment | {"UMWELTEN_HOME": f"{environment['HOME']}/{arguments[-1]}"}
-            processes[name] = stack.enter_context(
-                started(own, sys.executable, "-m", "benchmarks.contestants", *arguments)
-            )
-            for _ in range(WARM_UP_TURNS):
-                take_turn(name, processes[name], 0)
-        names = list(processes)
-        for size in sizes:
-            for number in range(turns):
-                first = number % len(names)  # each goes first as often as any other
-                for name in names[first:] + names[:first]:
-                    seconds[name, size].append(take_turn(name, processes[name], size))
-    return seconds
+def measure_rates(contestants: list[Contestant], sizes: list[int], runs: int) -> Cells:
+    """A contestant that stalls is ended, or its backlog would slow the others."""
+    cells = defaultdict(list)
+    for size in sizes:
+        for each in in_rotation(contestants, runs):
+            seconds = each.take(size, TURNS_A_RATE, AT_ONCE).ended if each.process.poll() is None else math.inf
+            cells[each.name, size].append(TURNS_A_RATE / seconds)
+            if seconds == math.inf:
+                each.process.kill()
+    return cells
+
+
+def ratio_rows(cells: Cells, sizes: list[int], best: Callable[[Iterable[float]], float]) -> list[list[str]]:
+    p50 = {key: statistics.median(values) for key, values in cells.items()}
+    rows = []
+    for title, peers in (("the faster Temporal peer", TEMPORAL_PEERS), ("LangGraph", [LANGGRAPH])):
+        theirs = {size: best(p50[peer, size] for peer in peers) for size in sizes}
+        for name in OURS:
+            ratios = (f"{p50[name, size] / theirs[size]:.2f}" if theirs[size] else "" for size in sizes)
+            rows.append([f"{name} ÷ {title}", *ratios])
+    return rows
+
+
+def print_times(cells: Cells, sizes: list[int]) -> None:
+    def cell(values: list[float]) -> str:
+        return f"{statistics.median(values):.0f} ({sorted(values)[(len(values) - 1) * 9 // 10]:.0f})"
+
+    rows = [[name, *(cell(cells[name, size]) for size in sizes)] for name in (*CONTESTANTS, UNTIL_ENDED)]
+    print_table([["p50 in ms (and p90), by earlier messages", *map(str, sizes)], *rows, *ratio_rows(cells, sizes, min)])
+
+
+def print_rates(cells: Cells, sizes: list[int]) -> None:
+    def cell(values: list[float]) -> str:
+        return f"{rate:.1f}" if (rate := statistics.median(values)) else "stalls"
+
+    rows = [[name, *(cell(cells[name, size]) for size in sizes)] for name in CONTESTANTS]
+    print_table([[f"Turns a second, {AT_ONCE} at once", *map(str, sizes)], *rows, *ratio_rows(cells, sizes, max)])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[0, 100, 1000], help="earlier messages")
-    parser.add_argument("--turns", type=int, default=30, help="timed turns for each contestant and size")
+    parser.add_argument("--turns", type=int, default=20, help="timed turns for each contestant and size")
+    parser.add_argument("--rates", type=int, default=3, help="runs for each rate; above 100 messages there is one")
     options = parser.parse_args()
-    sizes, seconds = options.sizes, measure(options.sizes, options.turns)
-    p50 = {key: statistics.median(values) for key, values in seconds.items()}
-    rows = [["p50 in ms (and p90), by earlier messages", *map(str, sizes)]]
-    for name in CONTESTANTS:
-        p90 = {size: sorted(seconds[name, size])[(options.turns - 1) * 9 // 10] for size in sizes}
-        rows.append([name, *(f"{p50[name, size] * 1000:.0f} ({p90[size] * 1000:.0f})" for size in sizes)])
-    for title, peers in (("the faster Temporal peer", TEMPORAL_PEERS), ("LangGraph", ["LangGraph on SQLite"])):
-        for name in OURS:
-            ratios = (p50[name, size] / min(p50[peer, size] for peer in peers) for size in sizes)
-            rows.append([f"{name} ÷ {title}", *(f"{ratio:.2f}" for ratio in ratios)])
-    print_table(rows)
+    sizes = sorted(options.sizes)
+    with ring() as contestants:
+        if options.turns:
+            print_times(measure_times(contestants, sizes, options.turns), sizes)
+        if options.rates:
+            cells = measure_rates(contestants, [size for size in sizes if size <= 100], options.rates)
+            print_rates(cells | measure_rates(contestants, [size for size in sizes if size > 100], 1), sizes)
     print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES))
 
 

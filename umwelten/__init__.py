@@ -1,6 +1,6 @@
 """Umwelten: a home for AI agents in which nothing is lost and nothing is done twice.
 
-`__all__` here, in `umwelten.substrate` and in `umwelten.testing` is the public surface. Names load
+`__all__` here and in `evaluation`, `habitat`, `substrate` and `testing` is the public surface. Names load
 on first use, which keeps the command line quick to start.
 """
 

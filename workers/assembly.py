@@ -35,7 +35,7 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
         turn.admit,
         turn.call_model,
         turn.call_tool,
-        turn.try_tool,
+        turn.quick_step,
         turn.stop,
         turn.deliver,
         dialogue.advance,

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client
-from temporalio.worker import Interceptor, Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker
 
 from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
 from umwelten.infra.errors import one_line
@@ -22,15 +22,8 @@ ACTIVITY_SLOTS = 1000
 WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 ABANDONED_SECONDS = 600
-
-
-def workflow_runner(*, reloading: bool = False) -> SandboxedWorkflowRunner:
-    """`reloading` imports the workflows anew for each run, so that the sandbox sees all that they call.
-
-    They keep nothing between runs, so a worker is spared that cost, and the tests that replay histories pay it.
-    """
-    shared = ("umwelten.activities", "umwelten.core", "umwelten.infra") if reloading else ("umwelten",)
-    return SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules(*shared))
+# Workflow code never waits, so more threads would only fight over the GIL.
+_WORKFLOW_THREAD = ThreadPoolExecutor(1, thread_name_prefix="umwelten-workflows")
 
 
 def new_worker(
@@ -41,7 +34,9 @@ def new_worker(
         task_queue=queue,
         workflows=workflows,
         activities=activities,
-        workflow_runner=workflow_runner(),
+        # Our workflows keep nothing between runs. The tests replay them in the sandbox, so a worker is spared its cost.
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        workflow_task_executor=_WORKFLOW_THREAD,
         interceptors=interceptors,
         build_id="umwelten",  # the default is a hash of every loaded module, which is slow to take
         max_concurrent_workflow_tasks=WORKFLOW_TASK_SLOTS,

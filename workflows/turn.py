@@ -6,14 +6,23 @@ again at any moment. Its part is to keep things moving: to retry, to time out, a
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from umwelten.activities.contracts import LOOK, StepInput, StopInput, TaskInput, ToolResult, TurnInput, TurnResult
+from umwelten.activities.contracts import (
+    LOOK,
+    ModelResult,
+    StepInput,
+    StopInput,
+    TaskInput,
+    ToolResult,
+    TurnInput,
+    TurnResult,
+)
 from umwelten.activities.policies import QUICK, WATCHED
 from umwelten.activities.turn import TurnActivities as Do
 from umwelten.core.plan import Plan, PlannedTool
@@ -38,9 +47,9 @@ class Turn:
             while plan.action == "run":
                 if rounds >= turn.rounds_per_run or workflow.info().is_continue_as_new_suggested():
                     workflow.continue_as_new(replace(turn, plan=plan))
-                has_results = all(await asyncio.gather(*map(self._call_tool, plan.tools)))
-                is_due = has_results and plan.model_step
-                plan = await self._when_ready(await self._call_model(plan) if is_due else Plan("wait"))
+                results = await asyncio.gather(*map(self._call_tool, plan.tools))
+                is_due = plan.model_step and not any(result.child for result in results)
+                plan = await self._when_ready(await self._call_model(plan, results) if is_due else Plan("wait"))
                 rounds += 1
         except (asyncio.CancelledError, FailureError):
             failed = workflow.cancellation_reason() is None
@@ -63,15 +72,18 @@ class Turn:
                 await workflow.wait_condition(lambda: self._store_changed)
         return plan
 
-    async def _call_model(self, plan: Plan) -> Plan:
-        step = StepInput(self._task, plan.model_step)
-        result = await workflow.execute_activity_method(Do.call_model, step, summary=plan.model, **WATCHED)
+    async def _call_model(self, plan: Plan, results: Sequence[ToolResult]) -> Plan:
+        step, label = StepInput(self._task, plan.model_step), plan.model
+        result: ModelResult
+        if any(each.model_has_replied for each in results):
+            result = await workflow.execute_local_activity(label, step, result_type=ModelResult, summary=label, **QUICK)
+        else:
+            result = await workflow.execute_activity_method(Do.call_model, step, summary=label, **WATCHED)
         return result.next
 
-    async def _call_tool(self, tool: PlannedTool) -> bool:
-        """False if the call has handed its work to a sub-agent."""
+    async def _call_tool(self, tool: PlannedTool) -> ToolResult:
         step, label = StepInput(self._task, tool.step), f"tool {tool.name}"
-        # A read tool gets a moment as a local activity (`try_tool`), which spares a trip to the server. If it needs
+        # A read tool gets a moment as a local activity (`quick_step`), which spares a trip to the server. If it needs
         # longer it keeps running, and the regular activity joins it.
         result = ToolResult(is_done=False)
         if tool.is_read:
@@ -80,7 +92,7 @@ class Turn:
             result = await workflow.execute_activity_method(Do.call_tool, step, summary=label, **WATCHED)
         if result.child:
             await start_child(self._turn, result.child)
-        return result.child is None
+        return result
 
     async def _finish(self, stop: StopInput | None) -> TurnResult:
         if stop:

@@ -28,7 +28,7 @@ def directory_at(path):
 def test_a_missing_extra_is_named_with_its_command(tmp_path, monkeypatch, name, library):
     monkeypatch.setitem(sys.modules, library, None)
 
-    with pytest.raises(ConfigError, match=re.escape(f"pip install '.[{name}]'")):
+    with pytest.raises(ConfigError, match=re.escape(f"pip install 'umwelten[{name}]'")):
         CliRunner().invoke(commands, [name, "-w", str(tmp_path / "new")], catch_exceptions=False)
 
     assert not (tmp_path / "new").exists()

@@ -6,13 +6,13 @@ import pytest
 from temporalio import workflow
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from tests.durability.scenarios import SCENARIOS, play
 from tests.support.machine import ROOT
 from tests.support.temporal import histories
 from umwelten.infra.temporal_client import DATA_CONVERTER
 from umwelten.workers.assembly import WORKFLOWS
-from umwelten.workers.running import workflow_runner
 from umwelten.workflows.dispatch import Dispatch
 
 FOLDER = ROOT / "tests" / "histories"
@@ -22,7 +22,11 @@ RECORDED = sorted(FOLDER.glob("*/*.json"))
 async def replay(history, runtime=None):
     return await Replayer(
         workflows=[*WORKFLOWS, Dispatch],
-        workflow_runner=workflow_runner(reloading=True),
+        workflow_runner=SandboxedWorkflowRunner(
+            restrictions=SandboxRestrictions.default.with_passthrough_modules(
+                "umwelten.activities", "umwelten.core", "umwelten.infra"
+            )
+        ),
         data_converter=DATA_CONVERTER,
         runtime=runtime,
     ).replay_workflow(history, raise_on_replay_failure=False)

@@ -28,7 +28,7 @@ SUBCOMMANDS = {
     "schedules": ("habitat_schedules", "List the schedules, with their next and last runs."),
 }
 
-Prompt = Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]", help="Leave it out for a REPL.")]
+Prompt = Annotated[list[str] | None, typer.Argument(metavar="PROMPT", help="Leave it out for a REPL.")]
 AgentId = Annotated[str | None, typer.Option("--agent", "-a", metavar="ID", help="Talk to this sub-agent.")]
 RuntimeName = Annotated[str | None, typer.Option(metavar="NAME", help="Have claude-sdk, pi or another answer.")]
 SkipOnboard = Annotated[bool, typer.Option("--skip-onboard", help="Add no config.json or STIMULUS.md.")]

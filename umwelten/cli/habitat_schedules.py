@@ -28,7 +28,7 @@ def schedules(
     elif rows:
         shown = ("name", "cron", "timezone", "next", "last_state")
         print_table(["NAME", "CRON", "ZONE", "NEXT", "LAST"], [[row[key] or "-" for key in shown] for row in rows])
-        common.report("They fire only while `umwelten worker` or `habitat serve` runs.")
+        common.report("They fire only while `umwelten worker`, `habitat serve` or a bot runs.")
     elif not listing.problems:
         common.report(f"There are no schedules in {directory.config_file}.")
     for problem in listing.problems:

@@ -88,5 +88,5 @@ class Visit:
             common.report(f"{problem}.")
         if names := [each.name for each in listing.schedules.values() if not each.disabled]:
             common.report(
-                f"The schedules ({', '.join(names)}) fire only while `umwelten worker` or `habitat serve` runs."
+                f"The schedules ({', '.join(names)}) fire only while `umwelten worker`, `habitat serve` or a bot runs."
             )

@@ -1,5 +1,7 @@
 """The entry point: finds the command, and turns an expected failure into one line."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -29,6 +31,7 @@ COMMANDS = {
     "worker": ("worker", "Fire a Habitat's schedules and finish its Tasks, until stopped."),
     "token": ("token", "Issue a token with which a user reaches a Habitat's server."),
     "tasks": ("tasks", "List, show, wait for, approve, steer and cancel Tasks."),
+    "review": ("review", "Take stock of a repository: packages, public names, examples and links."),
     "up": ("services", "Start the embedded Temporal server."),
     "down": ("services", "Stop the embedded services."),
     "status": ("services", "Show which embedded services are running."),
@@ -87,6 +90,9 @@ def umwelten(
 
 
 def main() -> None:
+    # By default, a sixth of a short command's time goes to searching what it has imported for garbage.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         code = app(prog_name="umwelten", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):  # the latter at a question

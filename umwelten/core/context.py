@@ -165,6 +165,8 @@ def tokens_in(text: str) -> float:
 
 
 def tokens_of(message: Message) -> float:
+    if not (message.tool_calls or message.attachments):
+        return tokens_in(message.content)
     calls = sum(tokens_in(call.arguments) for call in message.tool_calls)
     files = sum(each.pages * PDF_PAGE_TOKENS or IMAGE_TOKENS for each in message.attachments if each.data)
     return tokens_in(message.content) + calls + files

@@ -74,6 +74,8 @@ class Host:
         """By Task id, until the Task is delivered."""
         self.offers: weakref.WeakValueDictionary[str, Equipment] = weakref.WeakValueDictionary()
         """By session id, for as long as somebody here holds that conversation and would adopt its Tasks."""
+        self.last_call_seconds: dict[str, float] = {}
+        """By the label of a model step."""
         self.adopts_all = False
         self.is_served = False
         """Whether this process uses the shared queue, and stays long enough to see a whole Dialogue through."""

@@ -1,12 +1,12 @@
 """The chat platforms that a Habitat can send to, and what a process needs in order to do so."""
 
-import importlib.util
 import re
 import sys
 from dataclasses import dataclass
 
 from umwelten.core.reply import ChatAddress
-from umwelten.infra.errors import ConfigError, InputError, one_line
+from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.extras import has_extra, require_extra
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,11 @@ class Platform:
         return f"{self.name.upper()}_BASE_URL"
 
     def is_installed(self) -> bool:
-        return importlib.util.find_spec(self.library) is not None
+        return has_extra(self.name)
 
     def check_installed(self) -> None:
-        if not self.is_installed():
-            where = ", on Python 3.14 or older" if self.name == "telegram" and sys.version_info >= (3, 15) else ""
-            raise ConfigError(f"The {self.title} bot needs its extra{where}: pip install '.[{self.name}]' in a clone")
+        where = ", on Python 3.14 or older," if self.name == "telegram" and sys.version_info >= (3, 15) else ""
+        require_extra(self.name, f"The {self.title} bot{where}")
 
 
 PLATFORMS = {

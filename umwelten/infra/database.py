@@ -5,6 +5,7 @@ import contextlib
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Concatenate, Literal, ParamSpec, Self, TypeVar, cast
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
 
 from umwelten.infra.errors import ConfigError, ServiceError, one_line
+from umwelten.infra.extras import require_extra
 from umwelten.infra.threads import on_our_loop
 
 P = ParamSpec("P")
@@ -40,6 +42,9 @@ class Database:
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="umwelten-database")
         # SQLite has one writer. Queueing for it here is fair and prompt; its own busy handler sleeps.
         self._writer = None if schema else threading.Lock()
+        self._queues: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = weakref.WeakKeyDictionary()
+        # Apart from the other threads, which may all be waiting for the very commit that this one makes.
+        self._syncer = ThreadPoolExecutor(1, thread_name_prefix="umwelten-sync")
 
     @classmethod
     def sqlite(cls, path: Path) -> Self:
@@ -65,17 +70,15 @@ class Database:
             parsed = None
         if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
             raise ConfigError(f"{variable} must look like postgresql://user:password@host/database")
-        try:
-            engine = create_engine(
-                parsed.set(drivername="postgresql+psycopg"),
-                connect_args={"connect_timeout": 10},
-                pool_size=THREADS // 2,
-                pool_pre_ping=True,
-                hide_parameters=True,
-                execution_options={"schema_translate_map": {None: schema}},
-            )
-        except ImportError:
-            raise ConfigError("PostgreSQL needs its driver: pip install 'psycopg[binary]'") from None
+        require_extra("postgres", "PostgreSQL")
+        engine = create_engine(
+            parsed.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 10},
+            pool_size=THREADS // 2,
+            pool_pre_ping=True,
+            hide_parameters=True,
+            execution_options={"schema_translate_map": {None: schema}},
+        )
         return cls(engine, str(parsed.set(query={})), schema)
 
     @contextlib.contextmanager
@@ -112,15 +115,30 @@ class Database:
         return await self._run("jot", lambda tx: work(tx, *args, **kwargs))
 
     async def _run(self, mode: Mode, work: Callable[[Connection], T]) -> T:
+        if self.schema is not None or not on_our_loop():
+            return await self._run_on_a_thread(mode, work)
+        # A loop's writers go one at a time. If all went to threads whenever one had to, they would never come back.
+        queue = self._queues.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+        async with contextlib.nullcontext() if mode == "read" else queue:
+            try:
+                return await self._run_here(mode, work)
+            except _TryAgain:
+                return await self._run_on_a_thread(mode, work)
+
+    async def _run_here(self, mode: Mode, work: Callable[[Connection], T]) -> T:
+        """Local statements take less time than handing them to a thread and back. Only a sync goes to one."""
+        with contextlib.ExitStack() as begun:
+            result = work(begun.enter_context(self.transaction(mode, wait=False)))
+            if mode == "write":
+                await asyncio.shield(asyncio.wrap_future(self._syncer.submit(begun.pop_all().close)))
+        return result
+
+    async def _run_on_a_thread(self, mode: Mode, work: Callable[[Connection], T]) -> T:
         def transact() -> T:
             while True:
                 with contextlib.suppress(_TryAgain), self.transaction(mode) as tx:
                     return work(tx)
 
-        # Without a sync, a local transaction takes less time than handing it to a thread and back.
-        if self.schema is None and mode != "write" and on_our_loop():
-            with contextlib.suppress(_TryAgain), self.transaction(mode, wait=False) as tx:
-                return work(tx)
         return await asyncio.wrap_future(self._threads.submit(transact))
 
     def close(self) -> None:
@@ -141,12 +159,15 @@ def database_time(tx: Connection) -> float:
 
 def _begin_sqlite(tx: Connection, mode: Mode, wait: bool) -> None:
     connection = cast("sqlite3.Connection", tx.connection.driver_connection)
-    connection.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000 if wait else 0}")
-    if mode == "read":
-        connection.execute("BEGIN")
-    else:
-        connection.execute("PRAGMA synchronous=FULL" if mode == "write" else "PRAGMA synchronous=NORMAL")
-        connection.execute("BEGIN IMMEDIATE")  # with the lock taken first, a writer waits its turn rather than fails
+    wanted: dict[str, object] = {"busy_timeout": BUSY_SECONDS * 1000 if wait else 0}
+    if mode != "read":
+        wanted["synchronous"] = "FULL" if mode == "write" else "NORMAL"
+    for name, value in wanted.items():
+        if tx.info.get(name) != value:
+            connection.execute(f"PRAGMA {name}={value}")
+            tx.info[name] = value
+    # With the lock taken first, a writer waits its turn rather than fails.
+    connection.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:

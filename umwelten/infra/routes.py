@@ -7,8 +7,6 @@ import urllib.request
 from typing import Any
 from urllib.parse import urlsplit
 
-import httpx2
-
 
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
@@ -34,4 +32,6 @@ def client_options(url: str, seconds: float = 30) -> dict[str, Any]:
 
 @functools.cache
 def _certificates() -> ssl.SSLContext:
+    import httpx2  # a turn with a local model is spared it
+
     return httpx2.create_ssl_context()

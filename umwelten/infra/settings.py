@@ -12,8 +12,6 @@ from umwelten.infra.errors import ConfigError
 
 @dataclass(frozen=True)
 class Settings:
-    home: Path
-    cache: Path
     database_url: str | None
     temporal_address: str | None
     temporal_ui_url: str | None
@@ -25,17 +23,24 @@ class Settings:
     grace_seconds: float
     model_attempts: int
     model_timeout_seconds: float
+    quick_model_seconds: float
     rounds_per_run: int
     tool_load_seconds: float
     max_tasks: int
     max_tasks_of_a_user: int
 
+    @property
+    def home(self) -> Path:
+        return _path("UMWELTEN_HOME") or Path.home() / ".umwelten"
+
+    @property
+    def cache(self) -> Path:
+        return _path("UMWELTEN_CACHE") or platformdirs.user_cache_path("umwelten")
+
 
 def settings() -> Settings:
     """The settings as the environment has them now. An empty variable counts as unset."""
     return Settings(
-        home=_path("UMWELTEN_HOME") or Path.home() / ".umwelten",
-        cache=_path("UMWELTEN_CACHE") or platformdirs.user_cache_path("umwelten"),
         database_url=_text("UMWELTEN_DATABASE_URL"),
         temporal_address=_text("TEMPORAL_ADDRESS"),
         temporal_ui_url=_text("UMWELTEN_TEMPORAL_UI_URL"),
@@ -47,6 +52,7 @@ def settings() -> Settings:
         grace_seconds=_number("UMWELTEN_GRACE_SECONDS", 30),
         model_attempts=math.ceil(_number("UMWELTEN_MODEL_ATTEMPTS", 5)),
         model_timeout_seconds=_number("UMWELTEN_MODEL_TIMEOUT_SECONDS", 600),
+        quick_model_seconds=_number("UMWELTEN_QUICK_MODEL_SECONDS", 1, may_be_zero=True),
         rounds_per_run=math.ceil(_number("UMWELTEN_ROUNDS_PER_RUN", 100)),
         tool_load_seconds=_number("UMWELTEN_TOOL_LOAD_SECONDS", 30),
         max_tasks=math.ceil(_number("UMWELTEN_MAX_TASKS", 500)),
@@ -63,7 +69,7 @@ def _path(name: str) -> Path | None:
     return Path(value).expanduser().absolute() if value else None
 
 
-def _number(name: str, default: float) -> float:
+def _number(name: str, default: float, *, may_be_zero: bool = False) -> float:
     value = _text(name)
     if value is None:
         return default
@@ -71,6 +77,6 @@ def _number(name: str, default: float) -> float:
         number = float(value)
     except ValueError:
         number = math.nan
-    if not 0 < number < math.inf:
+    if not (0 < number < math.inf or (may_be_zero and number == 0)):
         raise ConfigError(f'{name} must be a number above 0, not "{value}"')
     return number

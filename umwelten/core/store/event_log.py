@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, bindparam, func, select
 
 from umwelten.core.events import Delta, Event
+from umwelten.core.store.prepared import Prepared
 from umwelten.core.store.rows import EVENTS
 from umwelten.infra.masking import is_masking, masked
 
-_AFTER = (
+_AFTER = Prepared(
     EVENTS.table.select()
     .where(EVENTS.c.task_id == bindparam("task"), EVENTS.c.id > bindparam("cursor"))
     .order_by(EVENTS.c.id)

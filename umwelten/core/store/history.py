@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, bindparam, func, literal, select
 
 from umwelten.core.messages import Message
+from umwelten.core.store.prepared import Prepared
 from umwelten.core.store.rows import INBOX, MESSAGES
 from umwelten.core.store.tables import InboxRow, MessageRow, TaskRow
 
@@ -17,19 +18,19 @@ CACHED_CHARS = 64_000_000
 
 _OF_SESSION = MESSAGES.c.session_id == bindparam("session")
 _NEXT_POSITION = select(func.coalesce(func.max(MESSAGES.c.position) + 1, 0)).where(_OF_SESSION).scalar_subquery()
-_APPEND = MESSAGES.table.insert().values(session_id=bindparam("session"), position=_NEXT_POSITION).inline()
+_APPEND = Prepared(MESSAGES.table.insert().values(session_id=bindparam("session"), position=_NEXT_POSITION).inline())
 _FROM = (
     MESSAGES.table.select().where(_OF_SESSION, MESSAGES.c.position >= bindparam("start")).order_by(MESSAGES.c.position)
 )
-_MESSAGES_FROM = _FROM.with_only_columns(MESSAGES.c.message)
+_MESSAGES_FROM = Prepared(_FROM.with_only_columns(MESSAGES.c.message))
 _OF_TASK = MESSAGES.table.select().where(MESSAGES.c.task_id == bindparam("task")).order_by(MESSAGES.c.position)
 _SENT = INBOX.table.select().where(INBOX.c.task_id == bindparam("task")).order_by(INBOX.c.id)
-_WAITING = _SENT.where(~INBOX.c.has_joined)
+_WAITING = Prepared(_SENT.where(~INBOX.c.has_joined))
 
 
 def append(tx: Connection, session_id: str, task_id: str | None, message: Message) -> None:
     values = {"id": str(uuid.uuid4()), "task_id": task_id, "message": message, "created_at": time.time()}
-    tx.execute(_APPEND, values | {"session": session_id})
+    _APPEND.change(tx, values | {"session": session_id})
 
 
 def rows_from(tx: Connection, session_id: str, start: int) -> Sequence[MessageRow]:
@@ -103,19 +104,19 @@ class HistoryCache:
 
     def __init__(self) -> None:
         self._sessions: OrderedDict[str, tuple[list[Message], int]] = OrderedDict()
+        self._chars = 0
         self._lock = threading.Lock()
 
     def load(self, tx: Connection, session_id: str) -> list[Message]:
         known, size = self._sessions.get(session_id, ([], 0))
-        new = list(tx.execute(_MESSAGES_FROM, {"session": session_id, "start": len(known)}).scalars().all())
+        new = [row.message for row in _MESSAGES_FROM.rows(tx, {"session": session_id, "start": len(known)})]
         messages = known + new
+        size += sum(map(_size, new))
         with self._lock:
-            self._sessions[session_id] = (messages, size + sum(map(_size, new)))
-            self._sessions.move_to_end(session_id)
-            while len(self._sessions) > CACHED_SESSIONS or (
-                len(self._sessions) > 1 and sum(size for _, size in self._sessions.values()) > CACHED_CHARS
-            ):
-                self._sessions.popitem(last=False)
+            self._chars += size - self._sessions.pop(session_id, ([], 0))[1]
+            self._sessions[session_id] = (messages, size)
+            while len(self._sessions) > CACHED_SESSIONS or (len(self._sessions) > 1 and self._chars > CACHED_CHARS):
+                self._chars -= self._sessions.popitem(last=False)[1][1]
         return messages
 
 

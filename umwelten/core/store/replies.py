@@ -6,6 +6,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from umwelten.core.reply import ChatAddress, Told
 from umwelten.core.store import jobs
+from umwelten.core.store.prepared import Prepared
 from umwelten.core.store.rows import JOBS, REPLIES, TASKS
 from umwelten.core.store.tables import ReplyRow, TaskRow
 
@@ -13,7 +14,9 @@ WORKFLOW = "Reply"
 # So many replies keep watch behind the one that a chat is being sent. The others sleep until they are nudged.
 MOST_WATCHING = 2
 
-_NUDGE = JOBS.table.update().where(JOBS.c.id == bindparam("job")).values(nudges=JOBS.c.nudges + 1, is_held=False)
+_NUDGE = Prepared(
+    JOBS.table.update().where(JOBS.c.id == bindparam("job")).values(nudges=JOBS.c.nudges + 1, is_held=False)
+)
 _WITH_TASK = JOBS.table.join(REPLIES.table, JOBS.c.id == REPLIES.c.id).join(TASKS.table)
 _OWED = select(TASKS.table).select_from(_WITH_TASK).where(jobs.IS_OPEN, ~JOBS.c.is_held)
 _OWED_TO = _OWED.where(REPLIES.c.channel == bindparam("channel")).order_by(TASKS.c.created_at)
@@ -35,7 +38,7 @@ def add(tx: Connection, task_id: str, address: ChatAddress, placement: jobs.Plac
 
 def nudge(tx: Connection, task_id: str) -> None:
     """The Task's state has changed, or what it asks."""
-    tx.execute(_NUDGE, {"job": id_for(task_id)})
+    _NUDGE.change(tx, {"job": id_for(task_id)})
 
 
 def owed_to(tx: Connection, channel: str) -> Sequence[TaskRow]:

@@ -5,8 +5,10 @@ from typing import Any, Generic, TypeVar, cast
 
 from sqlalchemy import Connection, Executable, Table, bindparam
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import NoResultFound
 
 from umwelten.core.store import tables
+from umwelten.core.store.prepared import Prepared
 from umwelten.infra.database import is_postgresql
 
 R = TypeVar("R", bound=tables.Row)
@@ -20,33 +22,38 @@ class Rows(Generic[R]):
         self.c = self.table.c
         self._key_names = [f"key_{column.name}" for column in self.table.primary_key]
         by_key = [column == bindparam(f"key_{column.name}") for column in self.table.primary_key]
-        self._select = self.table.select().where(*by_key)
-        self._update = self.table.update().where(*by_key)
-        self._insert = self.table.insert()
+        self._select = Prepared(self.table.select().where(*by_key))
+        self._update = Prepared(self.table.update().where(*by_key))
+        self._insert = Prepared(self.table.insert())
         self._insert_new = {
             True: postgresql.insert(self.table).on_conflict_do_nothing(),
             False: sqlite.insert(self.table).on_conflict_do_nothing(),
         }
 
     def find(self, tx: Connection, *key: object) -> R | None:
-        return cast("R | None", tx.execute(self._select, self._key(key)).first())
+        return next(iter(self._select.rows(tx, self._key(key))), None)
 
     def get(self, tx: Connection, *key: object) -> R:
-        return cast("R", tx.execute(self._select, self._key(key)).one())
+        row = self.find(tx, *key)
+        if row is None:
+            raise NoResultFound(f"The table {self.table.name} has no such row")
+        return row
 
-    def query(self, tx: Connection, statement: Executable, **values: object) -> Sequence[R]:
+    def query(self, tx: Connection, statement: Executable | Prepared, **values: object) -> Sequence[R]:
+        if isinstance(statement, Prepared):
+            return statement.rows(tx, values)
         return cast("Sequence[R]", tx.execute(statement, values).all())
 
     def insert(self, tx: Connection, *rows: Mapping[str, Any]) -> None:
         if rows:
-            tx.execute(self._insert, rows)
+            self._insert.change(tx, *rows)
 
     def insert_if_new(self, tx: Connection, **values: object) -> bool:
         options = {"preserve_rowcount": True}
         return tx.execute(self._insert_new[is_postgresql(tx)], values, execution_options=options).rowcount > 0
 
     def update(self, tx: Connection, /, *key: object, **values: object) -> bool:
-        return tx.execute(self._update, self._key(key) | values).rowcount > 0
+        return self._update.change(tx, self._key(key) | values) > 0
 
     def _key(self, key: Sequence[object]) -> dict[str, object]:
         return dict(zip(self._key_names, key, strict=True))

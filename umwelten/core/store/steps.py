@@ -14,6 +14,7 @@ from umwelten.core.messages import Message, ToolCall
 from umwelten.core.models.prices import cost_of
 from umwelten.core.response import Cost, Spend, TokenUsage
 from umwelten.core.store import budgets, event_log, history, owners, sessions, tasks
+from umwelten.core.store.prepared import Prepared
 from umwelten.core.store.rows import EVENTS, STEPS, TASKS
 from umwelten.core.store.tables import StepRow, TaskRow
 from umwelten.infra.masking import masked
@@ -27,8 +28,9 @@ OUTCOME_UNKNOWN = (
 )
 KEEPS_CRASHING = "This call was interrupted every time that it ran, so it was given up."
 
-_OF_TASK = STEPS.table.select().where(STEPS.c.task_id == bindparam("task")).order_by(STEPS.c.number)
-_UNFINISHED = _OF_TASK.where(STEPS.c.state != "done")
+_IN_ORDER = STEPS.table.select().where(STEPS.c.task_id == bindparam("task")).order_by(STEPS.c.number)
+_OF_TASK = Prepared(_IN_ORDER)
+_UNFINISHED = Prepared(_IN_ORDER.where(STEPS.c.state != "done"))
 _RUNNING = select(STEPS.c.task_id, STEPS.c.number, STEPS.c.attempts).where(
     STEPS.c.task_id.in_(bindparam("tasks", expanding=True)), STEPS.c.state == "running"
 )

@@ -1,5 +1,6 @@
 """The store's tables. A change here needs a migration; a test compares the two. Times are epoch seconds."""
 
+import functools
 from typing import Any
 
 from pydantic import JsonValue, TypeAdapter
@@ -35,12 +36,15 @@ class Json(TypeDecorator[Any]):
     def __init__(self, kind: Any) -> None:
         super().__init__()
         self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
+        self._parse = self._adapter.validator.validate_json
+        if kind in (TaskSpec, Course):  # these are frozen, and each transaction of a turn reads them again
+            self._parse = functools.lru_cache(64)(self._parse)
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
         return None if value is None else self._adapter.dump_json(value, exclude_none=True).decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else self._adapter.validator.validate_json(value)
+        return None if value is None else self._parse(value)
 
 
 def _json(kind: Any, **options: Any) -> Any:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from umwelten.core.spec import Webhook
 from umwelten.core.store import jobs
+from umwelten.core.store.prepared import Prepared
 from umwelten.core.store.rows import JOBS, WEBHOOKS
 from umwelten.core.store.tables import WebhookRow
 from umwelten.infra.errors import InputError
@@ -16,7 +17,7 @@ MOST_OF_A_TASK = 10
 
 _OF_TASK = WEBHOOKS.c.task_id == bindparam("task")
 _LIVING = WEBHOOKS.table.select().where(_OF_TASK, ~WEBHOOKS.c.is_removed).order_by(WEBHOOKS.c.id)
-_NUDGE = (
+_NUDGE = Prepared(
     JOBS.table.update()
     .where(JOBS.c.id.in_(select(WEBHOOKS.c.id).where(_OF_TASK)))
     .values(nudges=JOBS.c.nudges + 1, is_held=False)
@@ -54,4 +55,4 @@ def cancel(tx: Connection, job_id: str) -> None:
 
 def nudge(tx: Connection, task_id: str) -> None:
     """The Task's state has changed."""
-    tx.execute(_NUDGE, {"task": task_id})
+    _NUDGE.change(tx, {"task": task_id})

@@ -72,6 +72,13 @@ class Executions:
             self._begun_early[step.key] = self._begin(step)
             asyncio.get_running_loop().call_later(KEEP_SECONDS, self._begun_early.pop, step.key, None)
 
+    async def succeeds_within(self, task_id: str, number: int, seconds: float) -> bool:
+        """Wait for a step that was begun early. Its outcome is still kept for its activity."""
+        early = self._begun_early.get((task_id, number))
+        if early and not early.work.done():
+            await asyncio.wait([early.work], timeout=seconds)
+        return bool(early and early.work.done() and not early.work.cancelled() and not early.work.exception())
+
     async def commit(
         self,
         change: Callable[Concatenate[Connection, Claim, P], T],

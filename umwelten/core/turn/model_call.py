@@ -5,6 +5,7 @@ import contextlib
 import logging
 import math
 import re
+import time
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -119,7 +120,9 @@ class ModelCall:
             with self.host.streams.open(self.claim) as stream:
                 is_shown = self.claim.step.kind == "model"
                 reply = StreamAssembler(self.model, stream.add if is_shown else lambda *_: None)
+                begun = time.monotonic()
                 failure = await self._listen(request, reply, most_chars)
+                self.host.last_call_seconds[f"{self.claim.step.kind} {self.model}"] = time.monotonic() - begun
                 self.reply = reply.message()
             self.unstored, self.spend = stream.unstored(), reply.spend(request, self.facts)
             if not (failure or reply.finish_reason or self.stop.done() or reply.characters > most_chars):

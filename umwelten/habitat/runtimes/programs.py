@@ -1,6 +1,5 @@
 """The runtimes that are programs: Claude, pi, Codex and whatever config.json describes."""
 
-import importlib.util
 import json
 import re
 import sys
@@ -21,6 +20,7 @@ from umwelten.habitat.tools.running import Finished, run
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.capture import Capped
 from umwelten.infra.errors import ConfigError, one_line
+from umwelten.infra.extras import require_extra
 from umwelten.infra.files import decode_text, write_atomically
 from umwelten.infra.json_files import checked, place_of
 from umwelten.infra.programs import MISE
@@ -99,8 +99,8 @@ def runtime_spec(config_file: Path, name: str, given: object) -> RuntimeSpec:
 
 def program_runtime(directory: WorkDirectory, name: str, spec: RuntimeSpec) -> Runtime:
     def answer(request: RuntimeRequest, context: ToolContext) -> str:
-        if spec.parser == "claude" and importlib.util.find_spec("claude_agent_sdk") is None:
-            raise ToolError("The runtime claude-sdk needs its package: pip install claude-agent-sdk")
+        if spec.parser == "claude":
+            require_extra("claude", "The runtime claude-sdk")
         if request.read_only and spec.parser != "claude" and spec.read_only_args is None:
             raise ToolError(f"The agent's mode is read, and the runtime {name} has no readOnlyArgs to keep to that")
         _write_files(directory, spec)

@@ -1,0 +1,1 @@
+"""`umwelten review`: taking stock of a Python repository, from its files alone."""
