@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from benchmarks.bench import instant_model, scratch_environment, start_temporal, started
 
 DIRECT, LITELLM, LANGGRAPH = "Umwelten, direct", "Umwelten, litellm", "LangGraph on SQLite"
-OURS = {DIRECT: ["ours", "vllm"], LITELLM: ["ours", "openai"]}
+REGULAR = "Umwelten, direct, every model call a regular activity"
+OURS = {DIRECT: ["ours", "vllm"], REGULAR: ["ours", "vllm", "regular"], LITELLM: ["ours", "openai"]}
 TEMPORAL_PEERS = {
     "Pydantic AI on Temporal": ["pydantic_ai_temporal"],
     "OpenAI Agents on Temporal": ["openai_agents_temporal"],

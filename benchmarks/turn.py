@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from benchmarks.bench import print_table
-from benchmarks.ring import CONTESTANTS, LANGGRAPH, OURS, TEMPORAL_PEERS, Contestant, in_rotation, ring
+from benchmarks.ring import CONTESTANTS, DIRECT, LANGGRAPH, OURS, TEMPORAL_PEERS, Contestant, in_rotation, ring
 
 PACKAGES = ("temporalio", "litellm", "pydantic-ai-slim", "openai-agents", "langgraph")
 AT_ONCE = 32
@@ -24,7 +24,7 @@ def measure_times(contestants: list[Contestant], sizes: list[int], turns: int) -
         for each in in_rotation(contestants, turns):
             seconds = each.take(size)
             cells[each.name, size].append(seconds.answered * 1000)
-            if UNTIL_ENDED.startswith(each.name):
+            if each.name == DIRECT:
                 cells[UNTIL_ENDED, size].append(seconds.ended * 1000)
     return cells
 

@@ -38,6 +38,7 @@ KEPT = (
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="add the long runs and the 1.7B model")
     parser.addoption("--screenshots", metavar="FOLDER", help="keep a picture of each of the Shell's panels there")
+    parser.addoption("--seed", type=int, default=1, help="of the chaos run")
     parser.addoption("--record", metavar="RELEASE", help="keep the replay tests' histories under this name")
 
 

@@ -1,4 +1,4 @@
-"""A contestant's process: `MODULE [ARGUMENT]`.
+"""A contestant's process: `MODULE [ARGUMENT…]`.
 
 For each line `SIZE TURNS AT_ONCE` on stdin, it prints the seconds until the last answer, and until all work had ended.
 """

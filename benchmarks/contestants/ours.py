@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -27,13 +28,15 @@ def seed(tx: Connection, session_id: str, earlier: list[tuple[str, str]]) -> Non
 
 
 @contextlib.asynccontextmanager
-async def contestant(provider: str) -> AsyncIterator[Prepare]:
+async def contestant(provider: str, activities: str = "") -> AsyncIterator[Prepare]:
+    if activities == "regular":
+        os.environ["UMWELTEN_QUICK_MODEL_SECONDS"] = "0"
     stimulus = Stimulus(tools=[tool(add, effect="read")])
     client = await connect()
 
     async def prepare(earlier: list[tuple[str, str]]) -> Turn:
         # A new session each time, so that reading the conversation from the store is part of the turn.
-        chat = Interaction(f"{provider}:{MODEL}", stimulus, context_window=1_000_000)
+        chat = Interaction(f"{provider}:{MODEL}", stimulus, context_window=10_000_000)
         await (await plain_host()).database.write(seed, chat.id, earlier)
 
         async def turn() -> str:

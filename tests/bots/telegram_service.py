@@ -96,11 +96,11 @@ class Telegram(Service):
     def id_of(self, update):
         return update["message"]["message_id"]
 
-    def press(self, person, sent, data):
+    def press(self, person, sent, data, *, wait=True):
         """Gives what only the presser is told."""
         query = {"id": str(self.new_id()), "from": self._user(person), "chat_instance": "1", "data": data}
         self.deliver({"callback_query": query | {"message": self._message(sent)}})
-        return until(lambda: self._answers.get(query["id"]), "the answer to a press").get("text")
+        return until(lambda: self._answers.get(query["id"]), "the answer to a press").get("text") if wait else None
 
     def pause(self, seconds):
         return refusal(429, f"Too Many Requests: retry after {seconds}", retry_after=seconds)

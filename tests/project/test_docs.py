@@ -1,21 +1,26 @@
-"""The manual's code runs, and its links lead somewhere."""
+"""The manual's code and the canonical examples run."""
 
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.project.docs_model import answer
 from tests.support.machine import ROOT
+from umwelten.evaluation import EvalSuite
+from umwelten.review.pages import Pages
+from umwelten.review.tree import files_of
 from umwelten.testing import Call
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+EXAMPLES = Pages(ROOT, files_of(ROOT)).examples()
 PROGRAMS = {
     f"{page.name} {number}": code
     for page in PAGES
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL), 1)
     if not code.startswith("def handler(")  # a Habitat's tool, which its own test runs
-} | {path.name: path.read_text() for path in (ROOT / "examples").glob("*.py")}
+} | {Path(file).name: (ROOT / file).read_text() for file, kind in EXAMPLES.items() if kind == "canonical"}
 # The tests in tests/gaia run these, on a Docker engine.
 FOR_A_FLEET = {name: PROGRAMS.pop(name) for name in list(PROGRAMS) if "Gaia.start" in PROGRAMS[name]}
 
@@ -33,17 +38,9 @@ def test_a_program_runs_and_prints_what_it_says(machine, name):
     assert [line for line in promised if line not in printed] == []
 
 
-def test_links_between_pages_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())]
-
-    assert len(links) > 10
-    for page, link in links:
-        target, _, anchor = link.partition("#")
-        path = page.parent / target if target else page
-        assert path.exists(), f"{page.name} links to {link}"
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], link
+@pytest.mark.parametrize("file", [file for file, kind in EXAMPLES.items() if kind == "supported"])
+def test_a_supported_suite_loads(file):
+    assert len(EvalSuite.load(ROOT / file).cases) > 1
 
 
 def test_every_variable_of_ours_is_in_the_manual():

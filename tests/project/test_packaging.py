@@ -1,5 +1,7 @@
 """What users install: the wheel, the git URL and the lock files."""
 
+import importlib.metadata
+import itertools
 import re
 import shutil
 import site
@@ -10,15 +12,23 @@ import zipfile
 
 import pytest
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import umwelten
 import umwelten.evaluation
 import umwelten.substrate
 import umwelten.testing
 from tests.support.machine import ROOT
+from umwelten.infra.database import Database
+from umwelten.infra.errors import ConfigError
+from umwelten.infra.extras import EXTRAS
+from umwelten.review.packages import packages_of
+from umwelten.review.tree import files_of, modules_of
 from umwelten.testing import Call
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+# Another library loads these when it is given their name.
+USED_BY_NAME = {"httptools", "lxml", "psycopg", "tzdata", "websockets"}
 
 
 def call(*command, **options):
@@ -49,15 +59,15 @@ def test_an_install_runs_a_turn_outside_the_checkout(machine, repository, kind):
     # The dependencies are borrowed. A plain path does not bring this checkout's editable install with it.
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     pip, offline = [venv / "bin/python", "-m", "pip"], ["--no-deps", "--no-build-isolation", "--no-index"]
+    code = repository / "umwelten"
+    data = [each.relative_to(repository) for each in code.rglob("*") if each.is_file()]
+    assert {".js", ".tcss", ".py", ".gotmpl", ".typed"} <= {each.suffix for each in data}
     source = f"git+file://{repository}"
     if kind == "wheel":
         call(*pip, "wheel", *offline, "--wheel-dir", machine.home, repository)
         [source] = machine.home.glob("*.whl")
         names = zipfile.ZipFile(source).namelist()
         assert {name.split("/")[0].split("-")[0] for name in names} == {"umwelten"}
-        assert {"umwelten/api/__init__.py", "umwelten/infra/smollm2.gotmpl", "umwelten/py.typed"} <= set(names)
-        data = [*repository.glob("umwelten/shell/page/**/*.*"), *repository.glob("umwelten/channels/**/*.tcss")]
-        assert data and {str(each.relative_to(repository)) for each in data} <= set(names)
     call(*pip, "install", *offline, "--ignore-installed", source)
     shutil.rmtree(repository)
     machine.tool(
@@ -68,6 +78,7 @@ def test_an_install_runs_a_turn_outside_the_checkout(machine, repository, kind):
     answer = machine.spawn(venv / "bin/umwelten", "habitat", "Where are you?").finish().out
 
     assert answer == f"{packages}/umwelten/workflows/__init__.py\n"
+    assert [each for each in data if not (packages / each).is_file()] == []
 
 
 def test_every_package_is_in_the_wheel():
@@ -79,6 +90,31 @@ def test_every_package_is_in_the_wheel():
     }
 
     assert found == set(PROJECT["tool"]["setuptools"]["packages"])
+
+
+def test_the_manifest_names_just_the_libraries_that_the_source_imports():
+    project, owners = PROJECT["project"], importlib.metadata.packages_distributions()
+    wanted = [*project["dependencies"], *itertools.chain(*project["optional-dependencies"].values())]
+    declared = {canonicalize_name(Requirement(each).name) for each in wanted} - {"umwelten"}
+    imported = {name for each in packages_of(modules_of(ROOT, files_of(ROOT))).values() for name in each.libraries}
+    providers = {name: {canonicalize_name(each) for each in owners[name]} for name in imported}
+
+    assert [name for name in imported if not providers[name] & declared] == []
+    assert declared.difference(*providers.values()) == USED_BY_NAME
+
+
+def test_all_has_every_extra():
+    extras = dict(PROJECT["project"]["optional-dependencies"])
+    [everything] = extras.pop("all")
+
+    assert Requirement(everything).extras == set(extras) == set(EXTRAS)
+
+
+def test_postgresql_without_its_extra_gives_the_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+
+    with pytest.raises(ConfigError, match=re.escape("pip install 'umwelten[postgres]'")):
+        Database.postgresql("postgresql://127.0.0.1/none", "umwelten")
 
 
 @pytest.mark.parametrize("name", ["runtime", "dev", "benchmarks"])

@@ -1,6 +1,7 @@
 """A user's machine in a scratch folder: real commands, with a Temporal server that a test may kill."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -58,7 +59,7 @@ class Machine(contextlib.ExitStack):
         self.work = self.home / "habitats"
         self.temporal = self.home / ".umwelten" / "temporal"
         self.env = os.environ | {"HOME": str(self.home)}
-        self._processes = []
+        self._processes, self._numbers = [], itertools.count()
         self.callback(self._clean_up)
 
     def model(self, script, host="127.0.0.1"):
@@ -80,7 +81,7 @@ class Machine(contextlib.ExitStack):
         self.write(f"tools/{name}/handler.py", code)
 
     def spawn(self, *command, env=None, stdin=subprocess.DEVNULL):
-        folder = self.home / "processes" / str(len(self._processes))
+        folder = self.home / "processes" / str(next(self._numbers))
         process = Process([*map(str, command)], folder, env=self.env | (env or {}), cwd=self.home, stdin=stdin)
         self._processes.append(process)
         return process

@@ -49,7 +49,6 @@ def review(
     if not (check or removed or is_same):
         for file, text in ((page, as_markdown(snapshot)), (data, snapshot.model_dump_json(indent=1) + "\n")):
             with saving(file):
-                file.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(file, text)
         common.report(f"Wrote {page} and {data.name}.")
     if as_json:

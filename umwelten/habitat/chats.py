@@ -12,8 +12,7 @@ from umwelten.infra.extras import has_extra, require_extra
 @dataclass(frozen=True)
 class Platform:
     name: str
-    library: str
-    """The module that the extra of the same name installs."""
+    """Also that of its extra."""
     ids: str
     """The pattern of a chat's id."""
     tokens: str
@@ -44,7 +43,6 @@ class Platform:
 PLATFORMS = {
     "telegram": Platform(
         "telegram",
-        library="aiogram",
         ids=r"-?[0-9]{1,19}(:[0-9]{1,19})?",
         tokens=r"[0-9]+:[\w-]+",
         token_source="@BotFather",
@@ -52,7 +50,6 @@ PLATFORMS = {
     ),
     "discord": Platform(
         "discord",
-        library="discord",
         ids=r"[0-9]{1,20}",
         tokens=r"[\w.-]+",
         token_source="the Bot page of Discord's developer portal",

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -16,6 +16,7 @@ from umwelten.review.snapshot import CLASSES, Decision
 
 EXAMPLES_INDEX = PurePosixPath("examples/README.md")
 _DECISION_FOLDERS = ("decisions", "adr")
+_ELSEWHERE = re.compile(r"//|[A-Za-z][A-Za-z0-9+.-]*:")
 _STATUS = re.compile(r"^status\b:?\s*(\w+)", re.IGNORECASE | re.MULTILINE)
 
 
@@ -103,5 +104,5 @@ def _text(inline: Token) -> str:
 def _links_in(token: Token) -> Iterator[str]:
     for child in token.children or ():
         link = str(child.attrGet("href") or child.attrGet("src") or "")
-        if link and not link.startswith("//") and not urlsplit(link.partition("#")[0][:64].partition("/")[0]).scheme:
+        if link and not _ELSEWHERE.match(link):
             yield link

@@ -1,7 +1,7 @@
 """Taking a snapshot, and comparing it with the one before."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -19,8 +19,6 @@ PUBLIC_NAMES = "public names"
 def read_snapshot(file: Path) -> Snapshot:
     try:
         return Snapshot.model_validate_json(read_config_text(file))
-    except FileNotFoundError:
-        raise ConfigError(f"There is no snapshot at {file}") from None
     except ValidationError as error:
         raise ConfigError(f"{file} is not a review's snapshot: {one_line(list_problems(error), 200)}") from None
 
@@ -29,7 +27,7 @@ def take_snapshot(root: Path, previous: Snapshot | None, report: Path) -> Snapsh
     """`report` is where this review's own page goes, which is left out of it."""
     files = [file for file in files_of(root) if root / file != report]
     modules, pages = modules_of(root, files), Pages(root, files)
-    if not (modules or any(PurePosixPath(file).suffix == ".md" for file in files)):
+    if not (modules or any(file.suffix == ".md" for file in files)):
         raise ConfigError(f"{root} has no Python package and no Markdown page to review")
     inventory = Inventory(
         packages=packages_of(modules),

@@ -63,10 +63,9 @@ def modules_of(root: Path, files: list[PurePosixPath]) -> dict[str, Module]:
 
 def _top_packages(root: Path, files: list[PurePosixPath]) -> dict[str, PurePosixPath]:
     """Those that setuptools is told of, or else the ones at the top and in src/."""
+    manifest = root / "pyproject.toml"
     try:
-        project = tomllib.loads(read_config_text(root / "pyproject.toml"))
-    except FileNotFoundError:
-        project = {}
+        project = tomllib.loads(read_config_text(manifest)) if manifest.exists() else {}
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"pyproject.toml is not valid: {error}") from None
     mapped = project.get("tool", {}).get("setuptools", {}).get("package-dir", {})

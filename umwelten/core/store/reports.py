@@ -150,7 +150,10 @@ def _waiting_for(tx: Connection, task: TaskRow) -> str | None:
     if parked := approvals.pending(tx, task):
         return f"a person to approve or deny {', '.join(each.tool for each in parked)}"
     if not owners.is_alive(tx, job.owner):
-        tools = f" and the tools {', '.join(task.spec.tools)}" if task.spec.tools else ""
+        named = (
+            ", ".join(task.spec.tools) if len(task.spec.tools) < 6 else f"that it began with ({len(task.spec.tools)})"
+        )
+        tools = f" and the tools {named}" if named else ""
         way = "the program that started it"
         if task.habitat:
             way = "`umwelten habitat` or `umwelten worker`"
