@@ -87,6 +87,7 @@ class TurnActivities:
 
     async def _call_model(self, step: StepInput) -> ModelResult:
         host, task_id = self._host(step.task), step.task.task_id
+        host.heard_from.add(task_id)
         await host.copy_out(task_id)
         outcome = await model_step.call_model(host, task_id, step.step)
         await head_start(host, task_id, outcome.plan)

@@ -56,6 +56,8 @@ class Reconciler:
         host, now = self.host, time.monotonic()
         found = await host.database.read(jobs.open_jobs)
         await self._forget_all_but({job.row.id for job in found})
+        self._next_check |= dict.fromkeys(host.heard_from, now + CHECK_SECONDS)
+        host.heard_from.clear()
         due, routine = [], []
         for job in found:
             if job.row.owner == host.lease.token:

@@ -1,5 +1,6 @@
 """Starting a job's workflow, labelled so that a person can find it."""
 
+import asyncio
 import logging
 
 from sqlalchemy import Connection
@@ -27,9 +28,9 @@ async def start_workflow(client: Client, host: Host, job_id: str, *, replace: bo
     """Start it on the job's queue. With `replace`, a run that is stranded on another queue is ended."""
     job, envelope, argument = await host.database.jot(_prepare, host.store.identity, job_id)
     host.feed.publish(job_id)
-    await _start(client, host.store.identity, job, envelope, argument, replace)
-    if isinstance(argument, TurnInput) and argument.plan:
-        await head_start(host, job_id, argument.plan)
+    plan = argument.plan if isinstance(argument, TurnInput) else None
+    starting = _start(client, host.store.identity, job, envelope, argument, replace)
+    await asyncio.gather(starting, *([head_start(host, job_id, plan)] if plan else []))
 
 
 def _prepare(tx: Connection, store: str, job_id: str) -> tuple[JobRow, Envelope, object]:

@@ -12,10 +12,10 @@ from umwelten.core.models.providers import find_provider
 from umwelten.core.store import records
 from umwelten.habitat.config import editing_config
 from umwelten.habitat.model_choice import NO_FLAGS
-from umwelten.habitat.transcripts import timestamp
 from umwelten.habitat.vault import own_name
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.masking import masked
+from umwelten.infra.times import timestamp
 
 router = APIRouter(prefix="/api", tags=["Habitat"])
 

@@ -91,7 +91,7 @@ class Metrics(Collector):
         )
         family = GaugeMetricFamily("umwelten_tasks", "The store's Tasks, the same on every process", labels=["state"])
         with contextlib.suppress(UmweltenError), door.database.transaction("read") as tx:
-            counts = visibility.count_by_state(tx, visibility.Viewer(None, is_operator=True))
+            counts = visibility.count_by_state(tx, visibility.OPERATOR)
             for state in get_args(TaskState):
                 family.add_metric([state], counts.get(state, 0))
         yield family

@@ -13,7 +13,7 @@ from umwelten.core.handle import TaskHandle
 from umwelten.core.task import OPEN_STATES, Approval, Task
 from umwelten.habitat.a2a_view import Json, question
 from umwelten.habitat.artifacts import url_of
-from umwelten.habitat.transcripts import timestamp
+from umwelten.infra.times import timestamp
 
 POLL_MILLISECONDS = 500
 

@@ -18,11 +18,11 @@ from umwelten.core.store.tables import StepRow
 from umwelten.habitat import authored
 from umwelten.habitat.schedules import read_schedules
 from umwelten.habitat.tools.secret_tools import STEERS
-from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.errors import UmweltenError, one_line
 from umwelten.infra.masking import masked
 from umwelten.infra.temporal_server import workflows_page
 from umwelten.infra.threads import in_thread
+from umwelten.infra.times import timestamp
 
 router = APIRouter(prefix="/api", tags=["Shell"])
 Json = dict[str, Any]

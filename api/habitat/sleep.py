@@ -14,9 +14,9 @@ from umwelten.core.task import OPEN_STATES
 from umwelten.habitat.a2a_view import Json, a2a_task
 from umwelten.habitat.config import HabitatConfig
 from umwelten.habitat.rest import Workload, workload
-from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.threads import in_thread
+from umwelten.infra.times import timestamp
 
 router = APIRouter(prefix="/api", tags=["Operations"])
 
@@ -25,7 +25,6 @@ LISTED_IDS = 1000
 HANDED_TASKS = 200
 # A schedule that is due this soon is waited for.
 NOTICE_SECONDS = 2
-_EVERYBODY = visibility.Viewer(None, is_operator=True)
 
 
 class Bedtime(BaseModel):
@@ -87,7 +86,7 @@ def _load(tx: Connection, door: Door) -> tuple[Workload, float]:
         config = door.directory.config()
     except ConfigError:
         config = HabitatConfig()
-    latest, _ = visibility.find_tasks(tx, _EVERYBODY, visibility.TaskQuery(changed_since=door.started_at), 1)
+    latest, _ = visibility.find_tasks(tx, visibility.OPERATOR, visibility.TaskQuery(changed_since=door.started_at), 1)
     return workload(tx, config), max(door.started_at, door.last_request_at or 0, *(each.changed_at for each in latest))
 
 
@@ -97,6 +96,6 @@ def _wake_at(door: Door, load: Workload) -> str | None:
 
 
 def _changed_tasks(tx: Connection, since: float) -> list[dict[str, Any]]:
-    rows, _ = visibility.find_tasks(tx, _EVERYBODY, visibility.TaskQuery(changed_since=since), HANDED_TASKS)
+    rows, _ = visibility.find_tasks(tx, visibility.OPERATOR, visibility.TaskQuery(changed_since=since), HANDED_TASKS)
     asked = (row for row in rows if row.channel == "a2a")
     return [{"userId": row.user_id, "operator": row.is_operator, "task": a2a_task(tx, row.id, "")} for row in asked]

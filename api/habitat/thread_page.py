@@ -15,7 +15,8 @@ from umwelten.core.store.rows import MESSAGES, TASKS
 from umwelten.core.store.tables import MessageRow, TaskRow
 from umwelten.core.task import OPEN_STATES
 from umwelten.habitat.artifacts import url_of
-from umwelten.habitat.transcripts import IMPORTED, timestamp
+from umwelten.habitat.transcripts import IMPORTED
+from umwelten.infra.times import timestamp
 
 Json = dict[str, Any]
 

@@ -157,3 +157,40 @@ async def test_a_workflow_whose_job_was_delivered_by_a_worker_that_then_died_is_
         return (await stranded.describe()).status == WorkflowExecutionStatus.TERMINATED
 
     assert await eventually(is_ended)
+
+
+@pytest.mark.parametrize(("limit", "pause", "regular"), [("30", 0, 1), ("0", 0, 3), ("0.05", 0.1, 3)])
+async def test_only_a_quick_models_later_calls_are_local_and_each_shows_its_tokens(monkeypatch, limit, pause, regular):
+    @tool(effect="read")
+    def look() -> str:
+        return "seen"
+
+    monkeypatch.setenv("UMWELTEN_QUICK_MODEL_SECONDS", limit)
+    looking = Reply(calls=[Call("look")], seconds_per_chunk=pause)
+    model = ScriptedModel([looking, looking, Reply("Done.", seconds_per_chunk=pause)])
+    reply = await Interaction(model, Stimulus(tools=[look])).chat("Go.")
+
+    [history] = await histories(reply.metadata.task_id)
+    call = "model scripted:model"
+    scheduled = [event.activity_task_scheduled_event_attributes.activity_type.name for event in history.events]
+    assert summaries(history) == [call, "tool look", call, "tool look", call, "deliver"]
+    assert (scheduled.count("call_model"), raw(history).count(b'"prompt_tokens":10'), len(model.requests)) == (
+        regular,
+        3,
+        3,
+    )
+
+
+async def test_a_quick_model_that_fails_or_slows_down_is_watched_by_a_regular_activity(monkeypatch):
+    @tool(effect="read")
+    def look() -> str:
+        return "seen"
+
+    monkeypatch.setenv("UMWELTEN_QUICK_MODEL_SECONDS", "0.3")
+    busy, slow = Reply("busy", status=429, retry_after=0.01), Reply("Done.", seconds_per_chunk=0.3)
+    model = ScriptedModel([Call("look"), busy, Call("look"), slow])
+    reply = await Interaction(model, Stimulus(tools=[look])).chat("Go.")
+
+    [history] = await histories(reply.metadata.task_id)
+    attempts = [event.activity_task_started_event_attributes.attempt for event in history.events]
+    assert ([each for each in attempts if each], len(model.requests), reply.content) == ([1, 2, 1], 4, "Done.")

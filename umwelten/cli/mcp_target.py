@@ -91,9 +91,7 @@ class Target:
                 headers=_pairs(self.headers, ":", "--header"),
             )
         except ValidationError as error:
-            raise common.UsageError(
-                f"The server cannot be used: {list_problems(error).removeprefix('Value error, ')}"
-            ) from None
+            raise common.UsageError(f"The server cannot be used: {list_problems(error)}") from None
         except ValueError as error:
             raise common.UsageError(str(error)) from None
 

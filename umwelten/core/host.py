@@ -76,6 +76,8 @@ class Host:
         """By session id, for as long as somebody here holds that conversation and would adopt its Tasks."""
         self.last_call_seconds: dict[str, float] = {}
         """By the label of a model step."""
+        self.heard_from: set[str] = set()
+        """Tasks whose workflows have taken a step here since the reconciler last looked."""
         self.adopts_all = False
         self.is_served = False
         """Whether this process uses the shared queue, and stays long enough to see a whole Dialogue through."""

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from umwelten.infra.errors import InputError
 
 MAX_MESSAGE_CHARS = 32_000_000
+SUMMARY_HEADING = "# Earlier in This Conversation"
 
 
 class Frozen(BaseModel):

@@ -11,7 +11,7 @@ from umwelten.core.spec import Webhook
 from umwelten.core.store import jobs, webhooks
 from umwelten.core.store.rows import ASKS
 from umwelten.core.store.tables import AskRow
-from umwelten.habitat.transcripts import timestamp
+from umwelten.infra.times import timestamp
 from umwelten.protocols.a2a_names import ENDED, long_state, short_state
 
 Json = dict[str, Any]

@@ -8,8 +8,8 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.errors import ConfigError
+from umwelten.infra.times import timestamp
 
 
 class Audit:

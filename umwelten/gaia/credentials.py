@@ -10,8 +10,8 @@ from umwelten.gaia.problems import Conflict
 from umwelten.gaia.tree import bridge_id
 from umwelten.gaia.vaults import wanted_by
 from umwelten.habitat.agents.roster import update_agent
-from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.times import timestamp
 
 Json = dict[str, Any]
 

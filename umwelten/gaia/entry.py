@@ -182,4 +182,4 @@ def _is_a_mount(agent: object) -> bool:
 
 
 def _findings(error: ValidationError) -> str:
-    return list_problems(error).replace("Value error, ", "")
+    return list_problems(error)

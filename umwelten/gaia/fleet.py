@@ -25,9 +25,9 @@ from umwelten.gaia.registry import Edit, kept_volume
 from umwelten.gaia.vaults import wanted_by
 from umwelten.gaia.watch import review
 from umwelten.habitat.habitat import Habitat
-from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.sealing import is_sealed
 from umwelten.infra.threads import BackgroundLoop, in_thread, start_thread
+from umwelten.infra.times import timestamp
 
 CLOSE_SECONDS = 5
 REPLACING_SECONDS = 1

@@ -9,6 +9,7 @@ from docker.errors import DockerException
 from docker.utils import parse_bytes
 
 from umwelten.infra.errors import ConfigError, one_line
+from umwelten.infra.settings import switch
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,12 @@ class Options:
                 pass
             raise ConfigError(f'{name} must be a number above 0, not "{one_line(text(name), 40)}"')
 
-        def switch(name: str, default: bool) -> bool:
-            words = dict.fromkeys(("on", "1", "true", "yes"), True) | dict.fromkeys(("off", "0", "false", "no"), False)
-            if (given := text(name)) and given.lower() not in words:
-                raise ConfigError(f'{name} must be on or off, not "{one_line(given, 40)}"')
-            return words[given.lower()] if given else default
-
         if text("GAIA_INGRESS_NETWORK") in ("host", "none", "bridge"):
             raise ConfigError("GAIA_INGRESS_NETWORK must be a network of your own, on which containers have names")
         return cls(
             image=text("GAIA_IMAGE") or "habitat",
             max_awake=math.ceil(number("GAIA_MAX_AWAKE", 10)),
-            idle_seconds=number("GAIA_IDLE_REAP_MINUTES", 30) * 60 if switch("GAIA_IDLE_REAP", True) else None,
+            idle_seconds=number("GAIA_IDLE_REAP_MINUTES", 30) * 60 if switch(environ, "GAIA_IDLE_REAP", True) else None,
             look_seconds=min(number("GAIA_IDLE_REAP_INTERVAL_MINUTES", 5) * 60, 2),
             start_seconds=number("GAIA_START_SECONDS", 300),
             memory_bytes=_bytes("GAIA_MEMORY", text("GAIA_MEMORY") or "2g"),
@@ -78,7 +73,7 @@ class Options:
             registry_url=url("HABITATS_SAAS_REGISTRY_URL"),
             registry_secret=text("HABITATS_SAAS_REGISTRY_SECRET"),
             registry_workspace=text("HABITATS_SAAS_REGISTRY_WORKSPACE"),
-            announces_key=switch("GAIA_ANNOUNCE_SHARED_KEY", False),
+            announces_key=switch(environ, "GAIA_ANNOUNCE_SHARED_KEY", False),
             announce_seconds=number("GAIA_ANNOUNCE_MINUTES", 60) * 60,
         )
 

@@ -12,9 +12,9 @@ from umwelten.gaia.asks import Asker
 from umwelten.gaia.fleet import Fleet
 from umwelten.gaia.member import Member
 from umwelten.gaia.reaching import reach
-from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.errors import InputError, UmweltenError
 from umwelten.infra.threads import in_thread
+from umwelten.infra.times import timestamp
 from umwelten.protocols.a2a_client import Listener
 
 MOUNT = "standards"

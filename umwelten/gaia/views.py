@@ -6,8 +6,8 @@ from umwelten.gaia import asks
 from umwelten.gaia.grounds import Grounds
 from umwelten.gaia.logins import as_shown
 from umwelten.gaia.member import Member
-from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.masking import masked
+from umwelten.infra.times import timestamp
 
 Json = dict[str, Any]
 

@@ -11,7 +11,7 @@ from umwelten.core.store import records, reports
 from umwelten.core.store.rows import TASKS
 from umwelten.core.task import Approval, Task
 from umwelten.habitat.artifacts import url_of
-from umwelten.habitat.transcripts import timestamp
+from umwelten.infra.times import timestamp
 from umwelten.protocols.a2a_names import long_state
 
 Json = dict[str, Any]

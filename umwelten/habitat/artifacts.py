@@ -14,13 +14,13 @@ from umwelten.core.errors import ToolError
 from umwelten.core.store import artifacts
 from umwelten.core.store.tables import TaskRow
 from umwelten.core.store.visibility import Viewer
-from umwelten.habitat.transcripts import timestamp
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError, one_line
 from umwelten.infra.files import write_atomically
 from umwelten.infra.json_files import read_json_object
 from umwelten.infra.masking import masked
+from umwelten.infra.times import timestamp
 
 FOLDER = "artifacts"
 MAX_BYTES = 2**30

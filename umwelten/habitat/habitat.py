@@ -14,7 +14,7 @@ from umwelten.core.interaction import Interaction
 from umwelten.core.models.choice import Wish, settle
 from umwelten.core.models.resolve import Model
 from umwelten.core.store import jobs, reports
-from umwelten.core.store.visibility import Viewer
+from umwelten.core.store.visibility import OPERATOR
 from umwelten.core.task import MAX_ID_CHARS, Task, checked_id
 from umwelten.habitat.agents import roster
 from umwelten.habitat.agents.habitat_agent import HabitatAgent
@@ -141,7 +141,7 @@ class Habitat:
         """That of its own folder, a sub-agent's project or one of `historyProjects`, with this Habitat's model."""
         from umwelten.habitat.history import knowledge_for
 
-        found = knowledge_for(self._host, Viewer(None, is_operator=True), project)
+        found = knowledge_for(self._host, OPERATOR, project)
         found._find_model = self._model_now  # the host forgets a Habitat, and its model, once nobody holds it
         return found
 

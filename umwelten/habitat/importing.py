@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from umwelten.core.messages import Compaction, Message, ToolCall, well_formed
+from umwelten.core.messages import SUMMARY_HEADING, Compaction, Message, ToolCall, well_formed
 from umwelten.core.store import history, sessions
 from umwelten.core.store.rows import MESSAGES, SESSIONS
 from umwelten.habitat.transcripts import IMPORTED, copy_session
@@ -98,7 +98,7 @@ def _messages(entry: dict[str, Any], position: int) -> Iterator[Message]:
 
     if entry.get("type") == "umwelten_compaction":
         record = Compaction(strategy="imported", start=position, summary=entry["summary"], covered=position)
-        yield Message(role="system", content=f"# Earlier in This Conversation\n{record.summary}", compaction=record)
+        yield Message(role="system", content=f"{SUMMARY_HEADING}\n{record.summary}", compaction=record)
     elif entry.get("type") in ("user", "assistant"):
         for said in messages_in(entry["type"], entry["message"]["content"], None, clean=lambda text: text):
             if not all(call.id and call.name for call in said.calls) or (said.role == "tool" and not said.call_id):

@@ -79,14 +79,14 @@ def _routing_of(directory: WorkDirectory, platform: str) -> _Routing:
     routing = read_json_as(directory.root / "routing.json", _ROUTING)
     if platform != "discord":
         return routing
-    legacy = read_json_as(_legacy_file(directory), _ROUTING)
+    legacy = read_json_as(legacy_routing_file(directory), _ROUTING)
     channels = {f"discord:{name}": binding for name, binding in legacy.channels.items()} | routing.channels
     default = _Binding(agent_id=legacy.default_agent_id) if legacy.default_agent_id else None
     defaults = {platform: routing.platform_defaults.get(platform) or default}
     return routing.model_copy(update={"channels": channels, "platform_defaults": defaults})
 
 
-def _legacy_file(directory: WorkDirectory) -> Path:
+def legacy_routing_file(directory: WorkDirectory) -> Path:
     return directory.root / directory.environ().get("DISCORD_ROUTING_PATH", "discord.json")
 
 
@@ -151,7 +151,7 @@ def unbind(directory: WorkDirectory, channel: str) -> bool:
     """False if it had no binding of its own."""
     platform, _, name = channel.partition(":")
     was_bound = _routing_of(directory, platform).channels.get(channel) is not None
-    legacy = [(_legacy_file(directory), name)] if platform == "discord" else []
+    legacy = [(legacy_routing_file(directory), name)] if platform == "discord" else []
     for path, key in [(directory.root / "routing.json", channel), *legacy]:
         with editing_json(path) as routing:
             (routing.get("channels") or {}).pop(key, None)

@@ -12,12 +12,12 @@ from umwelten.core.store.rows import MESSAGES, SESSIONS
 from umwelten.core.store.tables import MessageRow
 from umwelten.core.store.visibility import Viewer
 from umwelten.core.task import READING
-from umwelten.habitat.transcripts import timestamp
 from umwelten.infra.database import Database
 from umwelten.infra.errors import ConfigError, one_line
 from umwelten.infra.files import file_name_for
 from umwelten.infra.json_files import read_json_object
 from umwelten.infra.masking import masked
+from umwelten.infra.times import timestamp
 
 PREVIEW_CHARS = 500
 PROMPT_CHARS = 120

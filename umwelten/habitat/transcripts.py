@@ -10,10 +10,9 @@ from pydantic import JsonValue
 from sqlalchemy import Connection
 
 from umwelten.core.context import parse_arguments
-from umwelten.core.messages import Compaction, Message, well_formed
+from umwelten.core.messages import SUMMARY_HEADING, Compaction, Message, well_formed
 from umwelten.core.models.runner import ModelDetails
 from umwelten.core.store import history, sessions, tasks
-from umwelten.core.store.reports import moment
 from umwelten.core.store.rows import SESSIONS
 from umwelten.core.store.tables import MessageRow
 from umwelten.infra.database import Database
@@ -21,7 +20,7 @@ from umwelten.infra.errors import ConfigError
 from umwelten.infra.files import file_name_for, lock_file, write_atomically
 from umwelten.infra.json_files import read_json_object
 from umwelten.infra.masking import masked
-from umwelten.infra.times import iso
+from umwelten.infra.times import timestamp
 
 BLOCK_BYTES = 2**16
 IMPORTED = "imported"
@@ -60,7 +59,7 @@ def summarise_session(
         under_way, rows = sessions.queue_of(tx, session_id), history.rows_from(tx, session_id, 0)
         start = next((row.position for row in rows if row.task_id in under_way), len(rows))
         record = Compaction(strategy="given", start=start, summary=summary, covered=start, marker=dict(marker))
-        note = Message(role="system", content=f"# Earlier in This Conversation\n{summary}", compaction=record)
+        note = Message(role="system", content=f"{SUMMARY_HEADING}\n{summary}", compaction=record)
         sessions.add_message(tx, session_id, "imported", note)
     copy_session(database, folder, session_id)
     return start
@@ -177,8 +176,3 @@ def _write_meta(tx: Connection, path: Path, session_id: str, last_used: float) -
     notes = {name: value for name, value in (session.notes or {}).items() if name == "nativeSessionRef"}
     notes |= {"agentId": task.spec.agent_id} if task and task.spec.agent_id else {}
     write_atomically(path, json.dumps(first | user | known | latest | notes, indent=2))
-
-
-def timestamp(seconds: float | None) -> str:
-    """As the files of a Habitat write a time. None is now."""
-    return iso(None if seconds is None else moment(seconds))

@@ -30,7 +30,10 @@ def one_line(text: object, limit: int = 400) -> str:
 
 def list_problems(error: ValidationError) -> str:
     """Pydantic's findings on one line: `temperature: Input should be a valid number; …`."""
-    found = ((".".join(map(str, item["loc"])), item["msg"]) for item in error.errors(include_url=False))
+    found = (
+        (".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, "))
+        for item in error.errors(include_url=False)
+    )
     return "; ".join(f"{where}: {what}" if where else what for where, what in found)
 
 

@@ -2,12 +2,13 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
-from umwelten.infra.errors import ConfigError
+from umwelten.infra.errors import ConfigError, one_line
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,13 @@ def settings() -> Settings:
         max_tasks=math.ceil(_number("UMWELTEN_MAX_TASKS", 500)),
         max_tasks_of_a_user=math.ceil(_number("UMWELTEN_MAX_TASKS_PER_USER", 100)),
     )
+
+
+def switch(environ: Mapping[str, str], name: str, default: bool) -> bool:
+    words = dict.fromkeys(("on", "1", "true", "yes"), True) | dict.fromkeys(("off", "0", "false", "no"), False)
+    if (given := environ.get(name, "").strip()) and given.lower() not in words:
+        raise ConfigError(f'{name} must be on or off, not "{one_line(given, 40)}"')
+    return words[given.lower()] if given else default
 
 
 def _text(name: str) -> str | None:

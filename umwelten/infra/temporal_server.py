@@ -50,7 +50,7 @@ def _launch(folder: Path, ports: Sequence[int]) -> Launch:
         f"{RETENTION_DAYS * 24}h",
         "--disable-config-file",
     ]
-    return Launch(command, {"TEMPORAL_NOTIFY_ON_NEW_VERSION": "false", "GOGC": "200"}, keep_history)
+    return Launch(command, {"TEMPORAL_NOTIFY_ON_NEW_VERSION": "false"}, keep_history)
 
 
 EMBEDDED_TEMPORAL = Service("temporal", 2, _launch)

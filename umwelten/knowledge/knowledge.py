@@ -13,7 +13,7 @@ from umwelten.core.models.choice import model_for
 from umwelten.core.models.resolve import Model, runner_for
 from umwelten.core.spec import ModelSpec
 from umwelten.core.store import jobs
-from umwelten.core.store.visibility import Viewer
+from umwelten.core.store.visibility import OPERATOR
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.threads import in_thread
 from umwelten.knowledge import digest_runs, digesting, explorations, proposals, reflection, undoing
@@ -66,7 +66,7 @@ class Knowledge:
         self._host: Host | None = None
         self._habitat: tuple[Path, Path] | None = None
         """The folder and the config.json of the Habitat whose project this is."""
-        self._viewer = Viewer(None, is_operator=True)
+        self._viewer = OPERATOR
         self._find_model: Callable[[], Model] = model_for
 
     def explorations(self) -> list[Exploration]:

@@ -10,7 +10,7 @@ from typing import Literal
 from umwelten.core import submission
 from umwelten.core.compaction import DEFAULT_STRATEGY, Segment, Summarise, find_strategy
 from umwelten.core.interaction import Interaction
-from umwelten.core.messages import Compaction, Message, checked_text
+from umwelten.core.messages import SUMMARY_HEADING, Compaction, Message, checked_text
 from umwelten.core.response import Cost, TokenUsage
 from umwelten.core.store import sessions
 from umwelten.core.task import READING
@@ -111,7 +111,7 @@ async def _baseline(chat: Interaction, messages: Sequence[Message], result: Prob
         covered, summary = len(messages), checked_text(replacement)
     left_out = f"[{len(segment.messages)} earlier messages of this conversation are left out.]" * (replacement is None)
     record = Compaction(strategy=result.name, start=len(messages), summary=summary, covered=covered)
-    content = "\n\n".join(filter(None, [summary and f"# Earlier in This Conversation\n{summary}", left_out]))
+    content = "\n\n".join(filter(None, [summary and f"{SUMMARY_HEADING}\n{summary}", left_out]))
     note = Message(role="system", content=content, compaction=record)
     return replace(result, text="\n\n".join(filter(None, [summary, left_out])), _offer=(chat, note))
 

@@ -15,6 +15,7 @@ from umwelten.habitat.agents.roster import MAIN, find_agent
 from umwelten.habitat.bridge import Caller
 from umwelten.habitat.routing import Route
 from umwelten.infra.errors import InputError
+from umwelten.infra.settings import switch
 from umwelten.infra.threads import in_thread
 
 
@@ -57,7 +58,7 @@ class Binding:
         return "\n".join(problems) or "routing.json is in order. It is read anew for every message."
 
     async def provision(self, caller: Caller, guild: discord.Guild | None, agent_id: str, name: str) -> str:
-        if self._directory.environ().get("DISCORD_AUTO_CHANNELS", "").strip().lower() not in ("1", "true", "yes"):
+        if not switch(self._directory.environ(), "DISCORD_AUTO_CHANNELS", False):
             raise InputError("Making channels is off; start the bot with DISCORD_AUTO_CHANNELS=1")
         if guild is None:
             raise InputError("Channels can be made only in a server")

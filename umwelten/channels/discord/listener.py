@@ -20,6 +20,7 @@ from umwelten.core.reply import ChatAddress
 from umwelten.core.store import records
 from umwelten.habitat import routing
 from umwelten.infra.errors import ConfigError, one_line
+from umwelten.infra.settings import switch
 from umwelten.infra.threads import in_thread
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ class DiscordListener:
         self._desk, self._client, self._database = desk, outlet.client, desk.host.database
         environ = desk.host.directory.environ()
         self._slash = SlashCommands(desk, outlet, guild or environ.get("DISCORD_GUILD_ID"))
-        self._backfills = environ.get("DISCORD_BACKFILL_ON_START", "").strip().lower() not in ("0", "false", "no")
+        self._backfills = switch(environ, "DISCORD_BACKFILL_ON_START", True)
         self._behind: dict[int, int] = {}
         """By channel, the last message that was dealt with, until those after it have been fetched."""
         self._watched: set[int] = set()

@@ -15,7 +15,7 @@ from textual.widgets.option_list import Option
 
 from umwelten.channels.tui import reading
 from umwelten.channels.tui.passages import plain
-from umwelten.core.store.visibility import Viewer
+from umwelten.core.store.visibility import OPERATOR
 from umwelten.habitat.habitat import Habitat
 from umwelten.habitat.session_list import list_sessions
 from umwelten.infra.threads import in_thread
@@ -49,7 +49,7 @@ class Listed:
 async def sessions_of(habitat: Habitat, current: str) -> list[Listed]:
     """Those that wait for approval, then the rest by their last use."""
     host = habitat._host
-    everything = Viewer(None, is_operator=True)
+    everything = OPERATOR
     found, _ = await in_thread(lambda: list_sessions(host.database, host.directory.sessions, MOST_SESSIONS, everything))
     busy = await host.database.read(reading.busy_sessions)
     listed = []

@@ -11,7 +11,6 @@ from typing import Any, cast
 
 from sqlalchemy import ColumnDefault, Connection, Insert, Select, Update
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.sql.compiler import SQLCompiler
 
 from umwelten.infra.database import is_postgresql
 
@@ -49,7 +48,7 @@ class Prepared:
 
 class _Compiled:
     def __init__(self, statement: Statement, names: Sequence[str]) -> None:
-        compiled = cast("SQLCompiler", statement.compile(dialect=_DIALECT, column_keys=list(names)))
+        compiled = statement.compile(dialect=_DIALECT, column_keys=list(names))
         self._sql = str(compiled)
         binds = {name: compiled.binds[name] for name in compiled.positiontup or ()}
         self._unless_given = {name: bind.effective_value for name, bind in binds.items() if not bind.required}

@@ -1,6 +1,7 @@
 """The store's tables. A change here needs a migration; a test compares the two. Times are epoch seconds."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import JsonValue, TypeAdapter
@@ -36,7 +37,7 @@ class Json(TypeDecorator[Any]):
     def __init__(self, kind: Any) -> None:
         super().__init__()
         self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
-        self._parse = self._adapter.validator.validate_json
+        self._parse: Callable[[str], Any] = self._adapter.validator.validate_json
         if kind in (TaskSpec, Course):  # these are frozen, and each transaction of a turn reads them again
             self._parse = functools.lru_cache(64)(self._parse)
 

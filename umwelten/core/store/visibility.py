@@ -23,6 +23,9 @@ class Viewer:
         return select(TASKS.c.session_id).where(self.own_tasks())
 
 
+OPERATOR = Viewer(None, is_operator=True)
+
+
 @dataclass(frozen=True)
 class TaskQuery:
     context_id: str | None = None

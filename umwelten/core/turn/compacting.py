@@ -8,7 +8,7 @@ from umwelten.core import context
 from umwelten.core.compaction import Replacement, Segment, Summarise, find_strategy
 from umwelten.core.context import CHARS_PER_TOKEN, Caps, tokens_in, tokens_of
 from umwelten.core.events import CompactionEvent, RetryEvent
-from umwelten.core.messages import Compaction, Message, well_formed
+from umwelten.core.messages import SUMMARY_HEADING, Compaction, Message, well_formed
 from umwelten.core.models.failures import ProviderError
 from umwelten.core.models.runner import ModelRequest
 from umwelten.core.response import Spend
@@ -123,7 +123,7 @@ def _compacted(
     last, strategy = _latest(history), str(call.claim.task.spec.compaction)
     start = max(end, last.start)
     summary, covered = (last.summary, last.covered) if summary is None else (summary, end)
-    parts = [f"# Earlier in This Conversation\n{summary}"] if summary else []
+    parts = [f"{SUMMARY_HEADING}\n{summary}"] if summary else []
     if left_out := sum(message.role != "system" for message in history[covered:start]):
         parts.append(f"[{left_out} earlier messages of this conversation are left out.]")
     record = Compaction(strategy=strategy, start=start, summary=summary, covered=covered)

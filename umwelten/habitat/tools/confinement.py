@@ -11,11 +11,12 @@ from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import Park
 from umwelten.habitat.agents.roster import existing_project_of, find_agent, memory_of, project_of
 from umwelten.habitat.config import AgentEntry, HabitatConfig
+from umwelten.habitat.routing import legacy_routing_file
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.settings import settings
 
 # What a Habitat loads, besides the places that config.json names.
-_LOADED = ("STIMULUS.md", "AGENT.md", "prompts", "components", "routing.json", "discord.json", ".umwelten", "evals")
+_LOADED = ("STIMULUS.md", "AGENT.md", "prompts", "components", "routing.json", ".umwelten", "evals")
 # And what a Gaia does.
 _GAIAS = ("registry.json", "credentials.json", "credential-audit.jsonl", "fnox.toml", "vaults", "exports")
 # What git, Node, mise and coding agents load or run, in any folder.
@@ -112,7 +113,7 @@ class Scope:
             "evals",
             "output/evaluations",
             "routing.json",
-            "discord.json",
+            str(legacy_routing_file(directory)),
             *_gaias_files(directory),
         )
         return self._is_a_transcript(path) or _is_within(
@@ -158,7 +159,7 @@ def _is_secret_name(name: str) -> bool:
 
 def _loaded_places(directory: WorkDirectory, config: HabitatConfig) -> list[Path]:
     named: tuple[str, ...] = (*_LOADED, config.tools_dir, config.stimulus_file or _LOADED[0])
-    named += _gaias_files(directory)
+    named += (*_gaias_files(directory), str(legacy_routing_file(directory)))
     named += (config.skills_cache_dir,) if config.skills_from_git else ()
     # Whatever is in the project folder may stand in for the folder's own persona and tools.
     named += tuple(f"{config.project_dir}/{name}" for name in ("STIMULUS.md", "prompts", config.tools_dir))
