@@ -15,8 +15,8 @@ from umwelten.infra.errors import InputError, list_problems, one_line
 
 REPAIRS = 2
 
-_FENCED = re.compile(r"^ *```(?:json)?\s*\n(.*?)^ *```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\\n]|\\.)*+"|[][{}]')
+_FENCED = re.compile(r"^ *```(?:json)?[^\S\n]*\n(.*?)^ *```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
+_STRING_OR_BRACKET = re.compile(r'(?<!\\)"(?:[^"\\\n]|\\.)*+"|[][{}]')
 _OPENING = re.compile(r"[\[{]")
 
 
@@ -69,6 +69,10 @@ class Output:
         import jsonschema
         import referencing
 
+        try:  # Python reads more than JSON allows, and than can be sent on
+            json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        except ValueError:
+            raise Misfit("it holds NaN, a number that is too large, or half of a surrogate pair") from None
         kind = jsonschema.validators.validator_for(self.spec.json_schema)
         # With a registry of its own, a `$ref` is never fetched from the network.
         errors = kind(self.spec.json_schema, registry=referencing.Registry()).iter_errors(value)

@@ -1,5 +1,6 @@
 """Reading what a Supplier sends, and writing it anew with nothing in it that tells the buyer who that was."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -85,8 +86,8 @@ class Events:
         *lines, rest = bytes(self._rest).split(b"\n")
         self._rest = bytearray(rest)
         for line in lines:
-            if line.startswith(b"data:"):
-                self._lines.append(line[5:].strip())
+            if line.removeprefix(codecs.BOM_UTF8).startswith(b"data:"):
+                self._lines.append(line.partition(b":")[2].strip())
             elif not line.strip() and self._lines:
                 found, self._lines = b"\n".join(self._lines), []
                 yield found
@@ -121,7 +122,7 @@ def chat_part(found: Json, *, is_whole: bool, as_name: str) -> Part:
             if reason == "error" or not isinstance(reason, str | None):
                 raise SupplyFailure("its reply ended in an error")
             choices.append({"index": index, as_name: said, "logprobs": choice.get("logprobs"), "finish_reason": reason})
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         raise SupplyFailure("it sent something that is not in the OpenAI chat format") from None
     if is_whole and not choices:
         raise SupplyFailure("its reply has no choice")
@@ -174,7 +175,7 @@ def usage_in(usage: object) -> tuple[int | None, int | None]:
 
 def as_json(value: object) -> bytes:
     try:
-        return pydantic_core.to_json(value)
+        return pydantic_core.to_json(value, inf_nan_mode="null")
     except ValueError:  # half of a character
         return json.dumps(value).encode()
 

@@ -78,17 +78,23 @@ def mask_in(text: str) -> str | None:
 
 
 def split_stream(text: str) -> tuple[str, str]:
-    """What can be shown of a growing text, masked, and the end that may yet turn into a secret."""
+    """What can be shown of a growing text, masked, and the end that may yet turn into a secret.
+
+    That end is not masked, since one secret may be a part of another.
+    """
     known = _known
     if known.pattern is None:
         return text, ""
-    text = masked(text)
-    for start in range(len(text)):
-        if text[start : start + SHORTEST_CHARS] in known.beginnings and any(
-            form.startswith(text[start:]) for form in known.masks
-        ):
-            return text[:start], text[start:]
-    return text, ""
+    start = 0
+    while start < len(text):
+        if text[start : start + SHORTEST_CHARS] in known.beginnings:
+            if any(len(form) > len(text) - start and form.startswith(text[start:]) for form in known.masks):
+                break
+            if whole := known.pattern.match(text, start):
+                start = whole.end()
+                continue
+        start += 1
+    return masked(text[:start]), text[start:]
 
 
 @functools.cache

@@ -10,11 +10,11 @@ from typing import Any
 from umwelten.core.context import CHARS_PER_TOKEN, parse_arguments
 from umwelten.core.messages import MAX_MESSAGE_CHARS, Message, ToolCall, well_formed
 from umwelten.core.models.failures import ProviderError, provider_message
-from umwelten.core.models.prices import Facts, cost_of
+from umwelten.core.models.prices import Facts, cost_of, is_an_amount, is_credible
 from umwelten.core.models.runner import Chunk, ModelRequest, Piece
 from umwelten.core.models.think_tags import CLOSING, OPENING, Part, ThinkTags
 from umwelten.core.response import ReasoningDetail, Spend, TokenUsage
-from umwelten.infra.masking import split_stream
+from umwelten.infra.masking import masked, split_stream
 
 # Lists of blocks that a provider wants back unchanged, and the field of a block that arrives in pieces.
 _BLOCK_LISTS = {
@@ -23,6 +23,8 @@ _BLOCK_LISTS = {
     "reasoning_items": (),
 }
 _CALL_BLOCKS = ("extra_content", "provider_specific_fields")
+# A message that is nested about 200 deep could be stored, and never read again.
+_MOST_LEVELS = 100
 
 
 @dataclass
@@ -66,7 +68,7 @@ class StreamAssembler:
                 self._take_whole(piece)
             else:
                 self._feed(piece)
-        except (AttributeError, TypeError, ValueError, KeyError):
+        except (AttributeError, TypeError, ValueError, KeyError, RecursionError):
             raise ProviderError("it sent a chunk that is not in the OpenAI chat format") from None
         if self.characters > MAX_MESSAGE_CHARS:
             raise ProviderError(f"its reply is longer than the limit of {MAX_MESSAGE_CHARS:,} characters", 413)
@@ -80,7 +82,8 @@ class StreamAssembler:
         """The whole reply."""
         self._take_text(*self._tags.rest())
         while self._held_back:
-            self._keep(*self._held_back.popitem())
+            part, text = self._held_back.popitem()
+            self._keep(part, masked(text))
         reasoning = "".join(self._parts["reasoning"])
         blocks = dict(self._blocks)
         if reasoning and self._calls and not blocks:
@@ -94,7 +97,7 @@ class StreamAssembler:
             tool_calls=self._tool_calls(),
             model=self._model,
             context_tokens=self.usage.total - self.usage.reasoning_tokens if self.usage else None,
-            provider_blocks=json.loads(well_formed(json.dumps(blocks, ensure_ascii=False))) if blocks else None,
+            provider_blocks=_storable(blocks),
         )
 
     def spend(self, request: ModelRequest, facts: Facts) -> Spend:
@@ -128,7 +131,7 @@ class StreamAssembler:
         for choice in (chunk.get("choices") or ())[:1]:
             # A server that ignores `stream` sends the whole message as its only chunk.
             self._take_delta(choice.get("delta") or choice.get("message") or {})
-            self.finish_reason = self.finish_reason or choice.get("finish_reason")
+            self.finish_reason = self.finish_reason or _text(choice.get("finish_reason")) or None
 
     def _take_delta(self, delta: Mapping[str, Any]) -> None:
         if name := next((name for name in ("reasoning_content", "reasoning") if delta.get(name)), None):
@@ -141,10 +144,10 @@ class StreamAssembler:
             self._take_call(fragment)
         for name, growing in _BLOCK_LISTS.items():
             for block in delta.get(name) or ():
-                _merge_block(self._blocks.setdefault(name, []), block, growing)
+                _merge_block(self._blocks.setdefault(name, []), _shallow(block), growing)
         if signatures := (delta.get("provider_specific_fields") or {}).get("thought_signatures"):
             kept = self._blocks.setdefault("provider_specific_fields", {"thought_signatures": []})
-            kept["thought_signatures"] += signatures
+            kept["thought_signatures"] += _shallow(signatures)
 
     def _take_text(self, part: Part, text: str) -> None:
         text = self._half_pair.pop(part, "") + text
@@ -161,14 +164,15 @@ class StreamAssembler:
 
     def _take_call(self, fragment: Mapping[str, Any]) -> None:
         function = fragment.get("function") or {}
-        call = self._call_for(fragment.get("index"), str(fragment.get("id") or ""), function.get("name"))
-        call.name = call.name or function.get("name") or ""
+        name = _text(function.get("name"))
+        call = self._call_for(fragment.get("index"), str(fragment.get("id") or ""), name)
+        call.name = call.name or name
         if (arguments := function.get("arguments")) is not None:
             call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
             self.characters += len(call.arguments[-1])
-        call.blocks |= {name: fragment[name] for name in _CALL_BLOCKS if fragment.get(name)}
+        call.blocks |= {key: _shallow(fragment[key]) for key in _CALL_BLOCKS if fragment.get(key)}
 
-    def _call_for(self, index: object, call_id: str, name: str | None) -> _Call:
+    def _call_for(self, index: object, call_id: str, name: str) -> _Call:
         """The call that a fragment belongs to. Some servers give every call index 0, others no id."""
         call = self._call_at.get(index)
         if call_id and call and call.id not in ("", call_id):
@@ -190,7 +194,7 @@ class StreamAssembler:
                 id=call_id,
                 name=well_formed(call.name),
                 arguments=well_formed("".join(call.arguments)).strip() or "{}",
-                provider_blocks=call.blocks or None,
+                provider_blocks=_storable(call.blocks),
             )
         return tuple(calls.values())
 
@@ -204,9 +208,9 @@ class StreamAssembler:
             cache_write_tokens=usage.get("cache_creation_input_tokens") or prompt.get("cache_write_tokens") or 0,
             reasoning_tokens=completion.get("reasoning_tokens") or 0,
         )
-        if reported.total:  # some servers fill the field with zeros
+        if is_credible(reported):
             self.usage = reported
-        if isinstance(dollars := usage.get("cost", usage.get("estimated_cost")), int | float):
+        if is_an_amount(dollars := usage.get("cost", usage.get("estimated_cost"))):
             self.reported_dollars = float(dollars)
 
 
@@ -218,13 +222,32 @@ def reasoning_details(message: Message) -> list[ReasoningDetail]:
         text = block.get("thinking") or block.get("text") or block.get("summary")
         if isinstance(text, list):
             text = "\n\n".join(str(part.get("text", "")) for part in text if isinstance(part, dict))
-        if text or block.get("signature"):
-            details.append(ReasoningDetail(type="text", text=str(text or ""), signature=block.get("signature")))
+        signature = str(block.get("signature") or "") or None
+        if text or signature:
+            details.append(ReasoningDetail(type="text", text=str(text or ""), signature=signature))
         if data := block.get("data") or block.get("encrypted_content"):
             details.append(ReasoningDetail(type="redacted", data=str(data)))
     if message.reasoning and not any(detail.text for detail in details):
         details.insert(0, ReasoningDetail(type="text", text=message.reasoning))
     return details
+
+
+def _text(value: object) -> str:
+    if value and not isinstance(value, str):
+        raise TypeError
+    return well_formed(str(value or ""))
+
+
+def _shallow(value: Any, levels: int = _MOST_LEVELS) -> Any:
+    if not levels:
+        raise ValueError
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _shallow(each, levels - 1)
+    return value
+
+
+def _storable(blocks: dict[str, Any]) -> dict[str, Any] | None:
+    return json.loads(well_formed(json.dumps(blocks, ensure_ascii=False))) if blocks else None
 
 
 def _merge_block(blocks: list[dict[str, Any]], piece: Mapping[str, Any], growing: tuple[str, ...]) -> None:

@@ -1,6 +1,7 @@
 """The direct path: an OpenAI-compatible endpoint, called without importing litellm."""
 
 import asyncio
+import codecs
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
@@ -19,6 +20,7 @@ from umwelten.infra.routes import route_to
 from umwelten.infra.settings import settings
 
 CONNECT_SECONDS = 10
+_DATA = (b"data:", codecs.BOM_UTF8 + b"data:")
 
 _sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
 
@@ -72,7 +74,7 @@ _FINISHED: Chunk = {"choices": [{"finish_reason": "stop"}]}
 def _parse(data: bytes) -> Chunk:
     try:
         chunk: Chunk = json.loads(data)
-    except ValueError:
+    except (ValueError, RecursionError):
         raise ProviderError(
             f"it sent something that is not JSON: {one_line(data[:80].decode(errors='replace'))}"
         ) from None
@@ -88,12 +90,12 @@ async def _event_data(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
         if len(rest) > MAX_MESSAGE_CHARS:
             raise ProviderError("it sent a line that is longer than any reply may be", 413)
         for line in whole:
-            if line.startswith(b"data:"):
-                lines.append(line[5:].strip())
+            if line.startswith(_DATA):
+                lines.append(line.partition(b":")[2].strip())
             elif not line.strip() and (data := b"\n".join(lines)):
                 lines = []
                 yield data
-    if last := b"\n".join([*lines, rest[5:] if rest.startswith(b"data:") else b""]).strip():
+    if last := b"\n".join([*lines, rest.partition(b":")[2] if rest.startswith(_DATA) else b""]).strip():
         yield last  # some servers leave out the final blank line
 
 

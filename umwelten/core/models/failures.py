@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from umwelten.core.messages import well_formed
 from umwelten.infra.errors import one_line
 
 FIRST_DELAY_SECONDS = 0.5
@@ -99,15 +100,23 @@ def provider_message(body: str) -> str:
     """The sentence for people inside an error body, whichever way the provider wrapped it."""
     try:
         found = json.JSONDecoder().raw_decode(body, body.index("{"))[0]
-    except ValueError:
+    except (ValueError, RecursionError):
         return one_line(body, 300)
     code = None
     while isinstance(found, dict) and (key := next((k for k in _WRAPPERS if found.get(k)), None)):
         code, found = found.get("code"), found[key]
-    return one_line(found, 300) + (f" ({code})" if isinstance(code, str) else "")
+    return well_formed(one_line(found, 300) + (f" ({one_line(code, 80)})" if isinstance(code, str) else ""))
 
 
 _WRAPPERS = ("error", "message", "detail")
+
+
+def _seconds_until(text: str) -> float:
+    try:
+        date = email.utils.parsedate_tz(text)
+        return email.utils.mktime_tz(date) - time.time() if date else math.nan
+    except (ValueError, OverflowError):
+        return math.nan
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -117,8 +126,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         except KeyError:
             continue
         except ValueError:
-            date = email.utils.parsedate_tz(headers[name])
-            seconds = email.utils.mktime_tz(date) - time.time() if date else math.nan
+            seconds = _seconds_until(headers[name])
         if math.isfinite(seconds):
             return max(seconds, 0.001)
     return None

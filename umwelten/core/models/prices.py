@@ -1,8 +1,12 @@
 """What a model costs and how much it holds, and from that what a request cost."""
 
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from umwelten.core.response import MICRO_DOLLARS, Cost, TokenUsage
+
+# No request comes near these, and the store's sums would overflow not far above them.
+_MOST_TOKENS, _MOST_DOLLARS = 10**10, 10**6
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,17 @@ class Facts:
 
     def price_at(self, prompt_tokens: int) -> Price | None:
         return next((price for above, price in self.tiers if prompt_tokens > above), self.price)
+
+
+def is_credible(usage: TokenUsage) -> bool:
+    """Some servers fill the field with zeros, or with -1 for what they do not know."""
+    parts = (usage.cached_tokens, usage.cache_write_tokens, usage.reasoning_tokens)
+    counts = (usage.prompt_tokens, usage.completion_tokens, *parts)
+    return usage.total > 0 and all(0 <= count < _MOST_TOKENS for count in counts)
+
+
+def is_an_amount(dollars: object) -> TypeGuard[float]:
+    return isinstance(dollars, int | float) and 0 <= dollars < _MOST_DOLLARS
 
 
 def cost_of(usage: TokenUsage, price: Price | None, reported_dollars: float | None = None) -> Cost | None:

@@ -14,7 +14,7 @@ from pydantic import ConfigDict, TypeAdapter
 from umwelten.core.errors import ToolError
 from umwelten.core.tool_context import ToolContext
 from umwelten.habitat.config import Section
-from umwelten.habitat.runtimes.readers import READERS, Report, session_file
+from umwelten.habitat.runtimes.readers import READERS, UNREADABLE, Report, event_in, session_file
 from umwelten.habitat.runtimes.runtime import Runtime, RuntimeRequest
 from umwelten.habitat.tools.running import Finished, run
 from umwelten.habitat.work_directory import WorkDirectory
@@ -199,8 +199,8 @@ class _Output:
             for line in whole:
                 if line.lstrip().startswith(b"{"):  # anything else is a notice for people
                     try:
-                        self._read(self._report, json.loads(line))
-                    except ValueError:
+                        self._read(self._report, event_in(line))
+                    except UNREADABLE:
                         continue
 
     def end(self) -> None:

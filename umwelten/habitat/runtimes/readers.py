@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from umwelten.core.messages import well_formed
+from umwelten.core.models.prices import is_an_amount, is_credible
 from umwelten.core.response import MICRO_DOLLARS, Cost, Spend, TokenUsage
+
+# What a line of another shape raises. It costs only itself, since a run is never repeated.
+UNREADABLE = (ValueError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass
@@ -41,11 +46,19 @@ class Report:
     def pay(self, prompt: int, completion: int, cached: int, dollars: float | None) -> None:
         usage = TokenUsage(prompt_tokens=prompt, completion_tokens=completion, cached_tokens=cached)
         # Only a total is reported, and none for a model whose price the tool does not know.
-        cost = Cost(completion_micros=round(dollars * MICRO_DOLLARS), usage=usage) if dollars else None
-        self.spend += Spend(usage=usage, cost=cost) if usage.total else Spend()
+        cost = (
+            Cost(completion_micros=round(dollars * MICRO_DOLLARS), usage=usage)
+            if dollars and is_an_amount(dollars)
+            else None
+        )
+        self.spend += Spend(usage=usage, cost=cost) if is_credible(usage) else Spend()
 
 
 Reader = Callable[[Report, Any], None]
+
+
+def event_in(line: bytes | bytearray) -> Any:
+    return json.loads(well_formed(json.dumps(json.loads(line), ensure_ascii=False)))
 
 
 def read_claude(report: Report, event: Any) -> None:
