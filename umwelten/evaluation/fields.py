@@ -40,7 +40,7 @@ class Field:
     is_quoted: bool = False
 
     def problem(self, what: str) -> SuiteError:
-        return SuiteError(f"{self.file} line {self.line}: {self.name}{' ' * bool(self.name)}{what}")
+        return SuiteError(f"{self.file} line {self.line}: {one_line(self.name)}{' ' * bool(self.name)}{what}")
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
@@ -51,7 +51,8 @@ class Field:
             raise
         except (InputError, ConfigError) as error:
             is_named = not self.name or str(error).startswith(f"{self.name} ")
-            raise SuiteError(f"{self.file} line {self.line}: {'' if is_named else f'{self.name}: '}{error}") from None
+            told = f"{'' if is_named else f'{self.name}: '}{error}".replace("\n", " ")
+            raise SuiteError(f"{self.file} line {self.line}: {told}") from None
 
     def text(self) -> str:
         if not isinstance(self.value, str):

@@ -1,5 +1,7 @@
 """Reading a suite from YAML. Whatever is wrong is named by its file, line and field."""
 
+import contextlib
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -15,7 +17,7 @@ from umwelten.evaluation.scorers.from_file import Code, scorers_of
 from umwelten.evaluation.scorers.scorer import Scorer
 from umwelten.evaluation.suite import EvalSuite, check_case, check_option, with_own_ids
 from umwelten.habitat.tools.folder_tools import import_file
-from umwelten.infra.errors import ConfigError, InputError
+from umwelten.infra.errors import ConfigError, InputError, one_line
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w -]*?)\s*\}\}")
 _NUMBERS = ("judge_delay", "repeats", "timeout", "threshold", "pass_score", "tolerance")
@@ -137,9 +139,11 @@ class _Reading:
         return options
 
     def _path(self, field: Field, folder: Path | None = None) -> Path:
-        path = (folder or self._folder) / Path(field.text().strip()).expanduser()
-        if "\0" in str(path) or not path.exists():
-            raise field.problem(f"names {path}, which is not there")
+        given = Path(field.text().strip())
+        with contextlib.suppress(RuntimeError, ValueError):  # after the ~ comes no user's name
+            given = given.expanduser()
+        if not _is_there(path := (folder or self._folder) / given):
+            raise field.problem(f"names {one_line(path)}, which is not there")
         return path
 
     def _cases(self, scorers: list[Scorer]) -> list[Case]:
@@ -166,7 +170,7 @@ class _Reading:
             if not isinstance(item.value, str):
                 yield replace(item, name=""), True
             elif item.value.lower().endswith(ENDINGS) and (
-                item is listed or " " not in item.value or (self._folder / item.value).exists()
+                item is listed or " " not in item.value or _is_there(self._folder / item.value)
             ):
                 self._files.append(file := self._path(item))
                 is_strict = file.suffix.lower() in (".yaml", ".yml")
@@ -198,6 +202,10 @@ class _Reading:
         options["attachments"] = [self._path(each, row.file.absolute().parent) for each in files]
         options["vars"] = {name: each.data() for name, each in variables.items()}
         return Case(turns, scorers=scorers_of(given.get("scorers"), self._code), **options)
+
+
+def _is_there(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 - a Path raises for a name that is too long
 
 
 def _sorted_out(row: Field, is_strict: bool) -> tuple[dict[str, Field], dict[str, Field]]:

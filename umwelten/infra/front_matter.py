@@ -12,7 +12,7 @@ from umwelten.infra.files import read_config_text
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
-_PLAIN_VALUE = re.compile(r"^([\w-]+:[ \t]+|[ \t]*-[ \t]+)(\S.*?)[ \t]*$", re.MULTILINE)
+_PLAIN_VALUE = re.compile(r"^([\w-]+:[ \t]+|[ \t]*-[ \t]+)(\S(?:.*[^ \t\n])?)[ \t]*$", re.MULTILINE)
 _INDENT = re.compile(r"^[ \t\u00a0]+", re.MULTILINE)
 _MISSING_SPACE = re.compile(r"^([\w-]+):(?:\u00a0|(?=\S))", re.MULTILINE)
 
@@ -65,7 +65,9 @@ class Document:
 
     def _as_text(self, node: yaml.Node) -> str:
         if isinstance(node, yaml.ScalarNode):
-            return "" if node.style is None and node.value in ("null", "~") else str(node.value).strip()
+            # YAML reads the escapes that JSON writes for an emoji as two halves.
+            text = str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            return "" if node.style is None and text in ("null", "~") else text.strip()
         # `- Note: be brief` is a mapping to YAML, and a sentence to whoever wrote it.
         return self._header[node.start_mark.index : node.end_mark.index].strip()
 
@@ -91,6 +93,10 @@ def _compose(path: Path, header: str, first_line: int) -> tuple[str, yaml.Mappin
     for reading in (header, _as_meant(header)):
         try:
             root = yaml.compose(reading, yaml.BaseLoader)
+        except RecursionError:
+            raise ConfigError(f"{path} line {first_line}: the header is nested too deeply") from None
+        except (ValueError, OverflowError):
+            problem = f"line {first_line}: the header has a \\U escape that is no character"
         except yaml.YAMLError as error:
             mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
             cause = getattr(error, "problem", None) or one_line(error, 80)

@@ -53,6 +53,8 @@ def json_value(path: Path, text: str) -> object:
         return json.loads(text)
     except json.JSONDecodeError as error:
         raise ConfigError(f"{path} line {error.lineno}: {_cause(error)}") from None
+    except ValueError:
+        raise ConfigError(f"{path} has a number with too many digits") from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply") from None
 

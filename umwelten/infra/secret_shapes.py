@@ -40,7 +40,7 @@ _IN_CONTEXT: tuple[tuple[tuple[str, ...], re.Pattern[str]], ...] = (
     (("basic",), re.compile(r"(?i)authorization\\?[\"']?: *\\?[\"']?basic +([\w+/=]{8,})")),
     (("cookie",), re.compile(r"(?i)cookie: *([\w.-]+=[^\n\"'\\]{8,4000})")),
     (("curl",), re.compile(r"curl\b[^\n|;]{0,500}? (?:-u|--user) ?\\?[\"']?[^\s:]{1,100}:((?!\$)[^\s\"'\\]+)")),
-    (("mysql",), re.compile(r"mysql\w*\b[^\n|;]{0,200}? -p\\?[\"']?((?!\$)[^\s\"'\\]{3,})")),
+    (("mysql",), re.compile(r"mysql\w{0,40}\b[^\n|;]{0,200}? -p\\?[\"']?((?!\$)[^\s\"'\\]{3,})")),
 )
 # After the name: the sign, and a value in quotes or without.
 _ASSIGNED = re.compile(

@@ -58,6 +58,8 @@ def modules_of(root: Path, files: list[PurePosixPath]) -> dict[str, Module]:
                     modules[name] = Module(name, parent, ast.parse(source), len(source.splitlines()))
                 except (SyntaxError, ValueError) as error:
                     raise ConfigError(f"{file} is not valid Python: {one_line(error)}") from None
+                except (RecursionError, MemoryError):  # the latter is the parser's own stack
+                    raise ConfigError(f"{file} is nested too deeply for Python") from None
     return dict(sorted(modules.items()))
 
 
@@ -66,9 +68,13 @@ def _top_packages(root: Path, files: list[PurePosixPath]) -> dict[str, PurePosix
     manifest = root / "pyproject.toml"
     try:
         project = tomllib.loads(read_config_text(manifest)) if manifest.exists() else {}
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise ConfigError(f"pyproject.toml is not valid: {error}") from None
-    mapped = project.get("tool", {}).get("setuptools", {}).get("package-dir", {})
+    mapped: object = project
+    for key in ("tool", "setuptools", "package-dir"):
+        mapped = mapped.get(key, {}) if isinstance(mapped, dict) else None
+    if not (isinstance(mapped, dict) and all(isinstance(each, str) for each in mapped.values())):
+        raise ConfigError("pyproject.toml is not valid: tool.setuptools.package-dir must be a table of folders")
     folders = [file.parent for file in files if file.name == "__init__.py"]
     return {name: PurePosixPath(folder) for name, folder in mapped.items() if name} or {
         folder.name: folder
