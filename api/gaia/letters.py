@@ -10,7 +10,7 @@ from a2a.types import a2a_pb2 as a2a
 from google.protobuf.json_format import MessageToDict, ParseDict
 from pydantic_core import to_json
 
-from umwelten.api.common.json_rpc import error_reply
+from umwelten.api.common.json_rpc import error_reply, is_an_id
 from umwelten.core.spec import Webhook
 from umwelten.core.task import checked_id, task_id_for
 from umwelten.gaia import asks
@@ -39,6 +39,8 @@ class Call:
             and isinstance(given.get("params", {}), dict)
         ):
             raise InputError("A request is one JSON-RPC object with a method; batches are not supported")
+        if not is_an_id(given.get("id")):
+            raise InputError("A request's id is a text or a number that is not too large")
         return cls(given)
 
     @property
