@@ -1,5 +1,6 @@
 """Every test runs in a scratch home, without the user's keys, endpoints or history."""
 
+import gc
 import os
 import sys
 import tempfile
@@ -43,6 +44,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(20_000)  # as the command has it
     forking.is_wanted = sys.platform == "linux" and not config.getoption("--full")
 
 

@@ -1,5 +1,6 @@
 """Runners of one's own, fallback models, and reasoning."""
 
+import openai
 import pytest
 
 from umwelten import (
@@ -138,3 +139,13 @@ async def test_a_call_that_was_cut_off_before_its_arguments_does_not_run_with_it
     model = ScriptedModel([Reply(chunks=[cut]), lambda request: request.results[0]])
 
     assert "output limit" in (await Interaction(model, Stimulus(tools=[purge])).chat("Go.")).content
+
+
+def test_a_served_script_also_answers_a_client_that_does_not_stream():
+    with ScriptedModel([Reply("Adding.", [Call("add", {"a": 1})])]).serve() as url:
+        client = openai.OpenAI(base_url=url, api_key="none")
+        reply = client.chat.completions.create(model="model", messages=[{"role": "user", "content": "Add."}])
+
+    [choice] = reply.choices
+    assert (choice.message.content, choice.finish_reason, reply.usage.total_tokens) == ("Adding.", "tool_calls", 15)
+    assert choice.message.tool_calls[0].function.arguments == '{"a": 1}'

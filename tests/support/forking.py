@@ -6,6 +6,7 @@ Run as a script, this file is the process that is forked.
 
 import ctypes
 import functools
+import gc
 import importlib
 import json
 import os
@@ -19,8 +20,9 @@ import time
 from pathlib import Path
 
 LIBRARIES = """
-    aiohttp alembic.command fastapi httpx2 mcp pydantic rich.markdown rich.table sqlalchemy.dialects.postgresql
-    sqlalchemy.dialects.sqlite sqlalchemy.orm sqlmodel temporalio.client temporalio.worker typer uvicorn yaml
+    a2a.compat.v0_3.conversions aiohttp alembic.command docker fastapi httpx httpx2 jinja2 jwt mcp mcp.client.session
+    psutil psycopg pydantic rich.markdown rich.table sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite
+    sqlalchemy.orm sqlmodel temporalio.client temporalio.worker typer uvicorn uvloop yaml
 """
 # What Python or one of those libraries reads as it starts, and a fork would therefore miss.
 READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "SSL_", "OTEL_")
@@ -129,8 +131,11 @@ def _become(command, folder, env, cwd):
 
 
 if __name__ == "__main__":
+    gc.disable()
     for library in LIBRARIES.split():
         importlib.import_module(library)
+    gc.freeze()  # or each fork's collector would touch, and so copy, all of it
+    gc.enable()
     with socket.socket(fileno=int(sys.argv[1])) as connection, connection.makefile("rw") as opened:
         wanted = _fork_when_asked(opened)
     _become(*wanted)

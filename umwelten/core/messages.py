@@ -1,6 +1,7 @@
 """The messages of a conversation, as the store keeps them."""
 
-from typing import Literal
+import json
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -75,6 +76,11 @@ def well_formed(text: str) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def well_formed_json(value: object) -> Any:
+    """A copy of parsed JSON in which every string is so."""
+    return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
 
 
 def checked_text(message: object) -> str:

@@ -1,13 +1,12 @@
 """Turning a real conversation into a case, and adding it to a suite's file without disturbing the rest."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from umwelten.core.messages import well_formed
+from umwelten.core.messages import well_formed_json
 from umwelten.evaluation.case_files import read_text
 from umwelten.evaluation.fields import compose
 from umwelten.evaluation.suite import EvalSuite
@@ -51,7 +50,7 @@ def case_from(
         called = last.tools if session.source == "habitat" else []
         scorers = ["judge", *([{"tool_calls": list(dict.fromkeys(called))}] if called else ())]
     case |= {"scorers": scorers, "vars": {"session": session.id}}
-    return scrubbed(json.loads(well_formed(json.dumps(case, ensure_ascii=False))))  # type: ignore[no-any-return]
+    return scrubbed(well_formed_json(case))  # type: ignore[no-any-return]
 
 
 def as_yaml(value: object) -> str:

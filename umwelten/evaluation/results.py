@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from umwelten.core.messages import well_formed
+from umwelten.core.messages import well_formed_json
 from umwelten.infra.files import decode_text
 
 Outcome = Literal["passed", "failed", "unscored", "errored"]
@@ -125,7 +125,7 @@ def read_record(file: Path) -> Json | None:
         text = decode_text(file.read_bytes())
         found = json.loads(text)
         if "\\ud" in text or "\\uD" in text:  # JavaScript cuts texts in the middle of a character
-            found = json.loads(well_formed(json.dumps(found, ensure_ascii=False)))
+            found = well_formed_json(found)
     except (OSError, ValueError, RecursionError):
         return None
     return found if isinstance(found, dict) else None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from umwelten.core.messages import Message, well_formed
+from umwelten.core.messages import Message, well_formed, well_formed_json
 from umwelten.core.models.choice import model_for
 from umwelten.core.models.runner import ModelRequest, ModelRunner
 from umwelten.core.output import Misfit, Output, instruction
@@ -107,4 +107,4 @@ def _unquoted(value: Any, schema: Any) -> Any:
 def _well_formed(verdict: Any) -> Any:
     """JSON can escape half of a character, which no file can hold."""
     is_plain = isinstance(verdict, dict | list)
-    return json.loads(well_formed(json.dumps(verdict, ensure_ascii=False))) if is_plain else verdict
+    return well_formed_json(verdict) if is_plain else verdict

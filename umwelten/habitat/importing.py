@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from umwelten.core.messages import SUMMARY_HEADING, Compaction, Message, ToolCall, well_formed
+from umwelten.core.messages import SUMMARY_HEADING, Compaction, Message, ToolCall, well_formed_json
 from umwelten.core.store import history, sessions
 from umwelten.core.store.rows import MESSAGES, SESSIONS
 from umwelten.habitat.transcripts import IMPORTED, copy_session
@@ -70,7 +70,7 @@ def _read(file: Path, rows: list[dict[str, Any]]) -> bool:
     lines, unread = decode_text(data).rstrip().split("\n"), []
     for number, line in enumerate(lines, 1):
         try:
-            entry = json.loads(well_formed(json.dumps(json.loads(line), ensure_ascii=False))) if line.strip() else {}
+            entry = well_formed_json(json.loads(line)) if line.strip() else {}
             rows.extend(_rows(entry, len(rows)))
         except _UNREADABLE:
             unread.append(number)

@@ -13,7 +13,7 @@ from typing import IO, Any, TypeVar
 import pydantic_core
 import zstandard
 
-from umwelten.core.messages import well_formed
+from umwelten.core.messages import well_formed_json
 from umwelten.infra.errors import one_line
 from umwelten.infra.files import decode_text
 from umwelten.sessions.records import SourceSession
@@ -103,7 +103,7 @@ def _leniently(line: bytes, problem: Callable[[str], None]) -> Iterator[object]:
         if part.strip(" \t\0\x1a\ufeff\u00a0"):
             try:
                 value = json.loads(part.strip(" \t\0\x1a\ufeff\u00a0"), strict=False)
-                yield json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
+                yield well_formed_json(value)
             except (ValueError, RecursionError):
                 problem(NOT_JSON)
 

@@ -92,7 +92,8 @@ class Stock:
         found = []
         for each in self.served.values():
             known = self._finding_of(each)
-            if capabilities := known.capabilities if known else [] if self.options.probes else UNPROBED:
+            # Without probes a failed one is never repeated, so it must not keep the model off the market.
+            if capabilities := (known and known.capabilities) or ([] if self.options.probes else UNPROBED):
                 offer = {"model": each.model, "capabilities": capabilities, "servingMode": each.mode}
                 measured = {"headroom": known.headroom, "headroomMeta": known.headroom_meta} if known else {}
                 stated = {"contextTokens": each.context_tokens, "quantization": each.quantization, **measured}

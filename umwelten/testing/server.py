@@ -5,6 +5,9 @@ import time
 from collections.abc import Callable, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from umwelten.core.models.assembler import StreamAssembler
+from umwelten.core.models.runner import ModelRequest
+from umwelten.core.models.wire import request_body
 from umwelten.testing.script import Reply, Request
 
 
@@ -42,15 +45,27 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.loads(data)
         except ValueError:
             return self._send_error(400, "the body is not JSON")
-        if not body.get("stream"):
-            return self._send_error(400, "a scripted model only streams; send stream=true")
         reply = self.server.reply(Request(body))
         if reply.status != 200:
             return self._send_error(reply.status, reply.text or "scripted failure", reply.error_headers)
-        return self._stream(reply)
+        return self._stream(reply) if body.get("stream") else self._send_whole(reply)
 
     def log_message(self, format: str, *args: object) -> None:
         """Requests are in `ScriptedModel.requests`, not on stderr."""
+
+    def _send_whole(self, reply: Reply) -> None:
+        assembler = StreamAssembler(self.server.model, lambda *_: None)
+        for chunk in reply.as_chunks():
+            time.sleep(reply.seconds_per_chunk)
+            assembler.feed(chunk)
+        if reply.drop:
+            self.close_connection = True
+            return
+        [message] = request_body(self.server.model, ModelRequest("", [assembler.message()]))["messages"]
+        choice = {"index": 0, "message": message, "finish_reason": assembler.finish_reason}
+        whole = {"id": "scripted", "object": "chat.completion", "created": 0, "model": self.server.model}
+        usage = next((chunk["usage"] for chunk in reply.as_chunks() if "usage" in chunk), None)
+        self._send_json(200, {**whole, "choices": [choice], "usage": usage})
 
     def _stream(self, reply: Reply) -> None:
         self._send_head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})

@@ -46,6 +46,7 @@ async def follow(starting: TaskHandle | Awaitable[TaskHandle], console: Console,
 async def finish_adopted(tasks: list[TaskHandle], console: Console) -> None:
     """See the Tasks of a crashed process to their ends, and say what came of each."""
     for task in tasks:
+        console.print(Text(f"The earlier Task {task.id}, from its beginning:", "dim"), soft_wrap=True)
         try:
             response = await follow(task, console, show_text=False)
         except ApprovalRequired as error:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from umwelten.core.context import CHARS_PER_TOKEN, parse_arguments
-from umwelten.core.messages import MAX_MESSAGE_CHARS, Message, ToolCall, well_formed
+from umwelten.core.messages import MAX_MESSAGE_CHARS, Message, ToolCall, well_formed, well_formed_json
 from umwelten.core.models.failures import ProviderError, provider_message
 from umwelten.core.models.prices import Facts, cost_of, is_an_amount, is_credible
 from umwelten.core.models.runner import Chunk, ModelRequest, Piece
@@ -247,7 +247,7 @@ def _shallow(value: Any, levels: int = _MOST_LEVELS) -> Any:
 
 
 def _storable(blocks: dict[str, Any]) -> dict[str, Any] | None:
-    return json.loads(well_formed(json.dumps(blocks, ensure_ascii=False))) if blocks else None
+    return well_formed_json(blocks) if blocks else None
 
 
 def _merge_block(blocks: list[dict[str, Any]], piece: Mapping[str, Any], growing: tuple[str, ...]) -> None:

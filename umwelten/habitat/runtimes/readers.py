@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from umwelten.core.messages import well_formed
+from umwelten.core.messages import well_formed_json
 from umwelten.core.models.prices import is_an_amount, is_credible
 from umwelten.core.response import MICRO_DOLLARS, Cost, Spend, TokenUsage
 
@@ -58,7 +58,7 @@ Reader = Callable[[Report, Any], None]
 
 
 def event_in(line: bytes | bytearray) -> Any:
-    return json.loads(well_formed(json.dumps(json.loads(line), ensure_ascii=False)))
+    return well_formed_json(json.loads(line))
 
 
 def read_claude(report: Report, event: Any) -> None:

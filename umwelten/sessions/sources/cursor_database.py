@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from umwelten.core.messages import well_formed
+from umwelten.core.messages import well_formed, well_formed_json
 from umwelten.core.response import TokenUsage
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.json_files import read_json_object
@@ -142,7 +142,7 @@ def _value(database: sqlite3.Connection, table: str, key: str, session: SourceSe
 
 def _parse(text: str) -> Any:
     found = json.loads(text)
-    return json.loads(well_formed(json.dumps(found, ensure_ascii=False))) if "\\ud" in text.lower() else found
+    return well_formed_json(found) if "\\ud" in text.lower() else found
 
 
 def _project_of(workspace: Path) -> str:
