@@ -16,6 +16,7 @@ SHOP = {
     "docs/a guide.md": "\ufeff# The `Cart`\r\n\r\n## The Cart\r\n\r\n[Back][home]\r\n\r\n[home]: ../README.md\r\n",
     "docs/decisions/0001-carts.md": "# Carts | *first*\n\n**Status:** Proposed\n",
     "examples/README.md": "| Example | Class |\n| --- | --- |\n| [buy](buy.py) | canonical |\n| [d](data) | fixture |",
+    "docs/more.md": "[The review](../reports/review.md)",
     "examples/buy.py": "",
     "examples/data/items.csv": "",
     "src/shop/__init__.py": "from .carts.cart import Cart\n\n__all__ = ['Cart']\n",

@@ -41,7 +41,7 @@ def review(
     folder = into.expanduser().resolve() if into else root / "reports"
     data, page = folder / "review.json", folder / "review.md"
     previous = read_snapshot(against.expanduser() if against else data) if against or data.exists() else None
-    snapshot = take_snapshot(root, previous, page)
+    snapshot = take_snapshot(root, previous, (page, data))
     removed = [] if accept_removals else removed_names(snapshot)
     snapshot.problems += [f"The public name {name} is gone" for name in removed]
     # Writing would lose what the last review found changed, or the only record of the names that are gone.

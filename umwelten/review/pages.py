@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -49,9 +49,9 @@ class Page:
 
 
 class Pages:
-    def __init__(self, root: Path, files: list[PurePosixPath]) -> None:
+    def __init__(self, root: Path, files: list[PurePosixPath], to_come: Sequence[PurePosixPath] = ()) -> None:
         self._files = files
-        self._present = {each for file in files for each in (file, *file.parents)}
+        self._present = {each for file in (*files, *to_come) for each in (file, *file.parents)}
         parser = MarkdownIt("commonmark").enable("table")
         self._pages = {file: Page(file, parser.parse(_read(root / file))) for file in files if file.suffix == ".md"}
 

@@ -1,7 +1,7 @@
 """Taking a snapshot, and comparing it with the one before."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
@@ -23,10 +23,11 @@ def read_snapshot(file: Path) -> Snapshot:
         raise ConfigError(f"{file} is not a review's snapshot: {one_line(list_problems(error), 200)}") from None
 
 
-def take_snapshot(root: Path, previous: Snapshot | None, report: Path) -> Snapshot:
-    """`report` is where this review's own page goes, which is left out of it."""
-    files = [file for file in files_of(root) if root / file != report]
-    modules, pages = modules_of(root, files), Pages(root, files)
+def take_snapshot(root: Path, previous: Snapshot | None, reports: Sequence[Path]) -> Snapshot:
+    """`reports` are this review's own files. A page may link to them, and they are not read."""
+    own = [PurePosixPath(each.relative_to(root)) for each in reports if each.is_relative_to(root)]
+    files = [file for file in files_of(root) if file not in own]
+    modules, pages = modules_of(root, files), Pages(root, files, own)
     if not (modules or any(file.suffix == ".md" for file in files)):
         raise ConfigError(f"{root} has no Python package and no Markdown page to review")
     inventory = Inventory(
