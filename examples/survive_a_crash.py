@@ -33,11 +33,11 @@ async def talk(ledger: Path) -> None:
     print(reply.content)  # prints: The outcome of this call is unknown
 
 
-if len(sys.argv) > 1:
-    asyncio.run(talk(Path(sys.argv[1])))
+if sys.argv[1:2] == ["--ledger"]:
+    asyncio.run(talk(Path(sys.argv[2])))
 else:
     with tempfile.TemporaryDirectory() as folder:
         ledger = Path(folder, "ledger")
         for _ in range(2):
-            subprocess.run([sys.executable, __file__, ledger])
+            subprocess.run([sys.executable, __file__, "--ledger", ledger])
         print("Payments:", len(ledger.read_text().split()))  # prints: Payments: 1

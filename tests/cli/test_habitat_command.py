@@ -160,3 +160,21 @@ def test_help_imports_nothing_heavy_and_the_direct_path_never_imports_litellm(ma
 
     assert not imported_by(machine, "--help") & {"pydantic", "temporalio", "sqlalchemy", "litellm", "rich"}
     assert imported_by(machine, "habitat", "Hello.") & {"temporalio", "litellm"} == {"temporalio"}
+
+
+def test_what_a_tool_has_left_for_the_exit_is_written(machine):
+    code = """
+        import atexit
+        from pathlib import Path
+
+        log = (Path.home() / "log").open("w")
+        atexit.register(log.write, " and at exit")
+
+        def handler() -> int:
+            return log.write("never flushed")
+    """
+    machine.tool("jot", code)
+    machine.model([Call("jot"), "Done."])
+
+    assert machine.run("habitat", "Go.").out == "Done.\n"
+    assert (machine.home / "log").read_text() == "never flushed and at exit"

@@ -16,7 +16,7 @@ SHOP = {
     "docs/a guide.md": "\ufeff# The `Cart`\r\n\r\n## The Cart\r\n\r\n[Back][home]\r\n\r\n[home]: ../README.md\r\n",
     "docs/decisions/0001-carts.md": "# Carts | *first*\n\n**Status:** Proposed\n",
     "examples/README.md": "| Example | Class |\n| --- | --- |\n| [buy](buy.py) | canonical |\n| [d](data) | fixture |",
-    "docs/more.md": "[The review](../reports/review.md)",
+    "docs/more.md": "<a id='Own'></a>[The review](../reports/review.md), [bugs](../../../issues), [up](#own)",
     "examples/buy.py": "",
     "examples/data/items.csv": "",
     "src/shop/__init__.py": "from .carts.cart import Cart\n\n__all__ = ['Cart']\n",
@@ -99,6 +99,7 @@ def test_a_removed_public_name_fails_every_run_until_it_is_accepted(shop):
         ({"a.md": "[a](secret.md)"}, "a.md links to secret.md, which is not in the repository"),
         ({"a.md": "![a](../outside.png)"}, "a.md links to ../outside.png, which is not in the repository"),
         ({"a.md": "[a](README.md#till)"}, "a.md links to README.md#till, which has no such heading"),
+        ({"a/__init__.py": "import b", "b/__init__.py": "import a"}, "Packages import each other: "),
         ({"examples/sell.py": ""}, "examples/sell.py has no class in examples/README.md"),
         ({"src/shop/prices/tax.py": "from ..carts import cart"}, "Packages import each other: shop."),
     ],
@@ -110,9 +111,18 @@ def test_a_check_fails_with_the_cause_and_writes_nothing(shop, files, problem):
     assert problem in result.stderr
 
 
-@pytest.mark.parametrize("name", ["reports/review.json", "src/shop/half.py", "pyproject.toml"])
+@pytest.mark.parametrize("name", ["reports/review.json", "reports/review.md", "src/shop/half.py", "pyproject.toml"])
 def test_a_file_that_cannot_be_read_is_named_and_left_alone(shop, name):
     with pytest.raises(UmweltenError, match=name):
         review(put(shop, {name: "{ half"}))
 
     assert (shop / name).read_text() == "{ half"
+
+
+def test_from_a_subfolder_it_reviews_the_whole_repository_with_names_that_are_added_or_taken_in(shop, monkeypatch):
+    top = "from . import more\n__all__ = more.__all__ + ['z']\n__all__.append('y')\n"
+    monkeypatch.chdir(put(shop, {"src/shop/__init__.py": top, "src/shop/more.py": "__all__ = ['x']"}) / "docs")
+
+    found = json.loads(CliRunner().invoke(commands, ["--json"]).stdout)["inventory"]
+
+    assert found["public_names"] == ["shop.more.x", "shop.x", "shop.y", "shop.z"]

@@ -5,9 +5,11 @@ import io
 import json
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Collection, Coroutine, Sequence
+from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_DAYS = {"d": 1, "w": 7, "m": 30, "y": 365}
 DEFAULT_WORK_DIR = "~/habitats"
 # The exit codes beside 0, which docs/commands.md explains.
 FAILED, WRONG_USAGE, PARKED, CANCELED = 1, 2, 3, 130
@@ -126,6 +129,14 @@ def check_choice(flag: str, given: str | None, known: Collection[str]) -> None:
 def _or(names: Collection[str]) -> str:
     *first, last = names
     return f"{', '.join(first)} or {last}" if first else last
+
+
+def day_from(given: str, today: date) -> date:
+    """A day as `--since` and `--until` take it. `7d` is the first of the last seven. Raises ValueError."""
+    text = {"today": "1d", "yesterday": "2d"}.get(given := given.strip().lower(), given)
+    if span := re.fullmatch(r"([0-9]{1,4})([dwmy])", text):
+        return today - timedelta(min(int(span[1]) * _DAYS[span[2]], 20_000) - 1)
+    return date.fromisoformat(text)
 
 
 def budget_from(dollars: float | None, tokens: int | None, steps: int | None) -> Budget | None:

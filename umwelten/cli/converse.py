@@ -107,7 +107,7 @@ def converse(
             dialogue._place = host, directory.root.name or None
             await dialogue.describe()
             if not no_save:
-                common.report(f"After a crash, the same command with --session-id {dialogue.id} goes on from there.")
+                common.report(f"After a crash, the same command with --session {dialogue.id} goes on from there.")
             try:
                 async for entry in dialogue.stream():
                     if not as_json or human:

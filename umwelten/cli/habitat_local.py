@@ -58,6 +58,7 @@ def local(
         agent = register_directory(habitat._host.directory, folder, name, id, has_memory=True)
         if agent not in known:
             common.report(f"{folder} is now the agent {agent.id} of {habitat.work_dir}.")
+            common.report(f"It keeps its notes in {folder / 'MEMORY.md'}.")
             if not (skip_configure or runtime):
                 await _configure(habitat, agent)
         visit = Visit(habitat, session or session_of(agent, None, True), None, None, Route.to(agent.id, runtime))

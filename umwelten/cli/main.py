@@ -1,6 +1,5 @@
 """The entry point: finds the command, and turns an expected failure into one line."""
 
-import atexit
 import gc
 import importlib
 import os
@@ -9,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
+
+from umwelten.cli.leaving import leave
 
 # A command's module, and its line in `umwelten --help`.
 COMMANDS = {
@@ -92,7 +93,13 @@ def umwelten(
 def main() -> None:
     # By default, a sixth of a short command's time goes to searching what it has imported for garbage.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    try:
+        _run()
+    except SystemExit as ending:
+        leave(ending.code)
+
+
+def _run() -> None:
     try:
         code = app(prog_name="umwelten", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):  # the latter at a question

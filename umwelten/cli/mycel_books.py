@@ -51,6 +51,8 @@ def grant(
     common.report(
         f"{f'Granted {dollars(micros)}' if is_new else 'That was granted before'}. {target} has {dollars(left)}."
     )
+    if 0 < micros < 10_000 and amount.strip().isdecimal():
+        common.report(f"A bare number is micro-dollars. For dollars, write {micros}usd.")
 
 
 @commands.command()

@@ -4,7 +4,7 @@ import calendar
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -94,8 +94,7 @@ def show_key(key: str, whose: str) -> None:
 
 def _day(flag: str, given: str, wanted: str = "a day such as 2026-01-31, or a number of days such as 7d") -> date:
     try:
-        ago = re.fullmatch(r"([0-9]{1,5})d", given.strip())
-        return datetime.now(UTC).date() - timedelta(int(ago[1]) - 1) if ago else date.fromisoformat(given.strip())
+        return common.day_from(given, datetime.now(UTC).date())
     except ValueError:
         raise common.UsageError(f"{flag} takes {wanted}") from None
 

@@ -9,16 +9,19 @@ import typer
 from umwelten.cli import common
 from umwelten.infra.errors import InputError
 from umwelten.infra.files import saving, write_atomically
-from umwelten.review.report import as_markdown
+from umwelten.review.report import TITLE, as_markdown
 from umwelten.review.reviewing import read_snapshot, removed_names, take_snapshot
 from umwelten.review.snapshot import Snapshot
+from umwelten.review.tree import nearest_repository
 
 commands = common.command_group()
 
 
 @commands.command()
 def review(
-    repository: Annotated[Path, typer.Argument(metavar="DIR", help="The repository.")] = Path(),
+    repository: Annotated[
+        Path | None, typer.Argument(metavar="DIR", help="The repository. [default: the one that you are in]")
+    ] = None,
     into: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where review.md and review.json go. [default: its reports]")
     ] = None,
@@ -35,11 +38,13 @@ def review(
 
     It fails on a broken link, a removed public name, an example without a class, and packages that import each other.
     """
-    root = repository.expanduser().resolve()
+    root = (repository or nearest_repository()).expanduser().resolve()
     if not root.is_dir():
         raise InputError(f"{repository} is not a folder")
     folder = into.expanduser().resolve() if into else root / "reports"
     data, page = folder / "review.json", folder / "review.md"
+    if not check and page.is_file() and not (data.exists() and page.read_bytes().startswith(TITLE.encode())):
+        raise InputError(f"{page} was not written by a review; move it, or name another folder with --into")
     previous = read_snapshot(against.expanduser() if against else data) if against or data.exists() else None
     snapshot = take_snapshot(root, previous, (page, data))
     removed = [] if accept_removals else removed_names(snapshot)

@@ -101,7 +101,7 @@ def _print(hits: Sequence[Hit]) -> None:
     if hits[0].missing:
         common.report("No session has every word. These have most of them.")
     for hit in hits:
-        session, without = hit.session, f"without {', '.join(hit.missing)}" if hit.missing else ""
+        session, without = hit.session, f"lacks: {', '.join(hit.missing)}" if hit.missing else ""
         facts = [
             shared.short_id(session),
             shared.local(session.ended),

@@ -2,11 +2,10 @@
 
 import asyncio
 import itertools
-import re
 import typing
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import datetime, time, timedelta
 from typing import Annotated
 
 import typer
@@ -87,12 +86,7 @@ def _headings(given: str) -> tuple[Heading, ...]:
 
 def _midnight(flag: str, given: str, days_later: int = 0) -> float:
     try:
-        ago = re.fullmatch(r"([0-9]+)d", given.strip())
-        day = (
-            datetime.now().astimezone().date() - timedelta(int(ago[1]) - 1)
-            if ago
-            else date.fromisoformat(given.strip())
-        )
+        day = common.day_from(given, datetime.now().astimezone().date())
         return datetime.combine(day + timedelta(days_later), time()).timestamp()
     except (ValueError, OverflowError):
         raise common.UsageError(

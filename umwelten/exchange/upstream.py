@@ -34,7 +34,7 @@ class Upstream:
         url, headers = supplier.base_url + order.path, {"content-type": "application/json"}
         if supplier.credential_env:
             if not (key := os.environ.get(supplier.credential_env, "").strip()):
-                raise SupplyFailure(f"{supplier.credential_env} is not set where the Exchange runs")
+                raise SupplyFailure(f"{supplier.credential_env} is not set where Mycel runs")
             headers["authorization"] = f"Bearer {key}"
         try:
             posting = self._session.post(

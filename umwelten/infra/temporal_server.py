@@ -29,6 +29,8 @@ DYNAMIC_CONFIG = {
     "system.enableActivityEagerExecution": "true",
     "system.enableEagerWorkflowStart": "true",
 }
+# The server keeps thousands of workflows that have ended in memory, at about 40 KB each.
+_ON_ONE_MACHINE = {"history.hostLevelCacheMaxSize": "1024"}
 
 
 def _launch(folder: Path, ports: Sequence[int]) -> Launch:
@@ -38,7 +40,7 @@ def _launch(folder: Path, ports: Sequence[int]) -> Launch:
     command += ["--db-filename", str(folder / "temporal.db"), "--log-level", "error"]
     # A power cut may cost Temporal its last commits. The store has them, and the reconciler acts on it.
     command += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"]
-    for key, value in DYNAMIC_CONFIG.items():
+    for key, value in (DYNAMIC_CONFIG | _ON_ONE_MACHINE).items():
         command += ["--dynamic-config-value", f"{key}={value}"]
     for name in SEARCH_ATTRIBUTES.values():
         command += ["--search-attribute", f"{name}=Keyword"]

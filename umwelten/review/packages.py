@@ -24,8 +24,8 @@ def packages_of(modules: Mapping[str, Module]) -> dict[str, Package]:
 
 
 def cycle_among(packages: Mapping[str, Package]) -> list[str] | None:
-    """A top package is left out: it commonly names what is below it, and is imported from there."""
-    graph = {name: package.imports for name, package in packages.items() if "." in name}
+    """What a top package imports from below itself is left out: it commonly names that, and is imported from there."""
+    graph = {name: [it for it in each.imports if not it.startswith(f"{name}.")] for name, each in packages.items()}
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:

@@ -17,6 +17,9 @@ from umwelten.review.snapshot import CLASSES, Decision
 EXAMPLES_INDEX = PurePosixPath("examples/README.md")
 _DECISION_FOLDERS = ("decisions", "adr")
 _ELSEWHERE = re.compile(r"//|[A-Za-z][A-Za-z0-9+.-]*:")
+_NAMED = re.compile(r"""\b(?:id|name)=["']([^"']+)""")
+# Relative links to these leave the tree on purpose.
+_ON_GITHUB = re.compile(r"(\.\./)+(issues|pulls?|actions|releases|wiki|discussions|security|commits?|compare)(/.*)?")
 _STATUS = re.compile(r"^status\b:?\s*(\w+)", re.IGNORECASE | re.MULTILINE)
 
 
@@ -34,7 +37,9 @@ class Page:
     def anchors(self) -> set[str]:
         """As GitHub makes them."""
         slugs = Counter(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in self.headings())
-        return {f"{slug}-{number}" if number else slug for slug, count in slugs.items() for number in range(count)}
+        html = (each.content for token in self.tokens for each in token.children or [token] if "html" in each.type)
+        named = {"top", *(name.lower() for text in html for name in _NAMED.findall(text))}
+        return named | {f"{slug}-{n}" if n else slug for slug, count in slugs.items() for n in range(count)}
 
     def rows(self) -> Iterator[list[Token]]:
         cells: list[Token] = []
@@ -62,7 +67,7 @@ class Pages:
         for page in self._pages.values():
             for link in page.links():
                 target, anchor = page.target_of(link), unquote(link.partition("#")[2])
-                if target not in self._present:
+                if target not in self._present and not _ON_GITHUB.fullmatch(str(target)):
                     yield f"{page.path} links to {link}, which is not in the repository"
                 elif anchor and target in self._pages and anchor.lower() not in self._pages[target].anchors():
                     yield f"{page.path} links to {link}, which has no such heading"

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from umwelten.review.snapshot import Snapshot
 
+TITLE = "# Architecture review"
+
 
 def as_markdown(snapshot: Snapshot) -> str:
     found = snapshot.inventory
@@ -21,10 +23,10 @@ def as_markdown(snapshot: Snapshot) -> str:
         "Packages": _table(("Package", "Modules", "Lines", "Imports", "Libraries"), packages),
         "Public names": _table(("Name", "Members and parameters"), _with_counts(found.public_names)),
         "Examples": _table(("File", "Class"), ((file, kind or "") for file, kind in found.examples.items())),
-        "Links": f"{links} links on {len(found.links)} pages lead into the repository. The JSON file lists them.",
+        "Links": f"Into the repository: {links}. The JSON file lists them by page.",
         "Decisions": _table(("Decision", "Status"), ((it.title, it.status) for it in found.decisions.values())),
     }
-    return "\n\n".join(["# Architecture review", *(f"## {title}\n\n{text}" for title, text in sections.items())]) + "\n"
+    return "\n\n".join([TITLE, *(f"## {title}\n\n{text}" for title, text in sections.items())]) + "\n"
 
 
 def _with_counts(names: Sequence[str]) -> list[tuple[str, str]]:

@@ -20,7 +20,9 @@ def read_snapshot(file: Path) -> Snapshot:
     try:
         return Snapshot.model_validate_json(read_config_text(file))
     except ValidationError as error:
-        raise ConfigError(f"{file} is not a review's snapshot: {one_line(list_problems(error), 200)}") from None
+        raise ConfigError(
+            f"{file} is not a review's snapshot: {one_line(list_problems(error), 200)}. Restore it from git"
+        ) from None
 
 
 def take_snapshot(root: Path, previous: Snapshot | None, reports: Sequence[Path]) -> Snapshot:

@@ -20,13 +20,30 @@ class _Surface:
         self._modules = modules
 
     def of(self, module: Module) -> Iterator[str]:
-        for name in _listed(module):
+        for name in self._listed(module):
             yield (path := f"{module.name}.{name}")
             for home, definition in self._definitions(module, name):
                 if isinstance(definition, ast.ClassDef):
                     yield from self._members(path, home, definition)
                 else:
                     yield from _parameters(path, definition)
+
+    def _listed(self, module: Module, depth: int = 0) -> Iterator[str]:
+        """The strings in each statement that sets or extends `__all__`, and the names of any other that it takes in."""
+        statements = list(_unconditionally(module.syntax.body))
+        imported = {
+            alias.asname or alias.name: f"{module.source_of(node)}.{alias.name}"
+            for node in statements
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        for node in (part for each in statements if _adds_to_all(each) for part in ast.walk(each)):
+            match node:
+                case ast.Constant(value=str(name)):
+                    yield name
+                case ast.Attribute(attr="__all__", value=owner) if depth < _DEEPEST:
+                    if other := self._modules.get(imported.get(named := ast.unparse(owner), named)):
+                        yield from self._listed(other, depth + 1)
 
     def _definitions(
         self, module: Module, name: str, depth: int = 0
@@ -56,12 +73,11 @@ class _Surface:
                     yield from self._members(path, home, definition, depth + 1)
 
 
-def _listed(module: Module) -> Iterator[str]:
-    for node in _unconditionally(module.syntax.body):
-        if "__all__" in _assigned(node):
-            yield from (
-                each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)
-            )
+def _adds_to_all(node: ast.stmt) -> bool:
+    match node:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name("__all__"), "append" | "extend"))):
+            return True
+    return "__all__" in _assigned(node)
 
 
 def _unconditionally(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:

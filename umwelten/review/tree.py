@@ -28,6 +28,11 @@ class Module:
         return ".".join([*above, *filter(None, [statement.module])])
 
 
+def nearest_repository() -> Path:
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
 def files_of(root: Path) -> list[PurePosixPath]:
     """What git has or would add. Outside git, all that is not hidden. Links to folders are not followed."""
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
@@ -55,7 +60,7 @@ def modules_of(root: Path, files: list[PurePosixPath]) -> dict[str, Module]:
                 parent = ".".join([package, *inner])
                 name, source = parent if stem == "__init__" else f"{parent}.{stem}", (root / file).read_bytes()
                 try:
-                    modules[name] = Module(name, parent, ast.parse(source), len(source.splitlines()))
+                    modules[name] = Module(name, parent, ast.parse(source, file.name), len(source.splitlines()))
                 except (SyntaxError, ValueError) as error:
                     raise ConfigError(f"{file} is not valid Python: {one_line(error)}") from None
                 except (RecursionError, MemoryError):  # the latter is the parser's own stack

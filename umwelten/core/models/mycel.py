@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import aiohttp
 
-from umwelten.core.models.direct import DirectRunner, session
+from umwelten.core.models.direct import DirectRunner
 from umwelten.core.models.listed import with_own
 from umwelten.core.models.prices import Facts, Price
 from umwelten.core.models.runner import ModelRequest
@@ -36,7 +36,11 @@ class MycelRunner(DirectRunner):
 
 
 async def _listed_at(url: str) -> dict[str, Facts]:
-    async with session().get(url, timeout=aiohttp.ClientTimeout(3), **route_to(url)) as response:
+    # A budget asks on the caller's loop, where nothing would close a session that is kept.
+    async with (
+        aiohttp.ClientSession() as session,
+        session.get(url, timeout=aiohttp.ClientTimeout(3), **route_to(url)) as response,
+    ):
         listed = (await response.json())["data"]
     rates = {each["id"]: each.get("highest_pricing") or each["pricing"] for each in listed}
     prices = {name: Price(float(rate["prompt"]), float(rate["completion"])) for name, rate in rates.items()}
