@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -15,6 +16,8 @@ from umwelten.activities.policies import HEARTBEAT_SECONDS, SILENCE
 from umwelten.infra.errors import one_line
 
 log = logging.getLogger(__name__)
+# After a pause, the server may cancel an activity that has just ended.
+warnings.filterwarnings("ignore", "Cannot find activity to cancel", UserWarning)
 
 # A slot is held for as long as a model streams, so the default of 100 would queue a busy Habitat's turns.
 ACTIVITY_SLOTS = 1000

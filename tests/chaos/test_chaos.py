@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import statistics
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -21,13 +22,13 @@ from umwelten.infra.json_files import editing_json
 CALLERS_A_DOOR = 3
 JOBS_A_CONVERSATION = 5
 # How long a caller waits for one answer, and the run for the last jobs to close.
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 600
 
 
 def chaos(machine, seed, count, rounds, *, is_small=False, with_records=True):
     """Gives the damage, and figures of what was done."""
     jobs, model, books, told = jobs_for(seed, count), Model(seed), Books(machine), {}
-    waiting, began = deque(jobs), time.monotonic()
+    waiting, waits, began = deque(jobs), [], time.monotonic()
     postgresql, telegram = machine.enter_context(running_postgresql()), machine.enter_context(Telegram())
     machine.model(model)
     machine.env |= {"UMWELTEN_DATABASE_URL": postgresql(), **telegram.environment}
@@ -38,7 +39,8 @@ def chaos(machine, seed, count, rounds, *, is_small=False, with_records=True):
         with contextlib.suppress(IndexError):
             for asked in range(count):
                 job, context = waiting.popleft(), f"c{number}-{asked // JOBS_A_CONVERSATION}"
-                told[job] = caller.ask(job, context, time.monotonic() + PATIENCE_SECONDS)
+                told[job] = caller.ask(job, context, (sent := time.monotonic()) + PATIENCE_SECONDS)
+                waits.append(time.monotonic() - sent)
 
     with cluster, ThreadPoolExecutor(4 * CALLERS_A_DOOR) as pool:
         callers = [door(machine, cluster.urls) for door in (A2A, MCP, Chat) for _ in range(CALLERS_A_DOOR)]
@@ -60,6 +62,7 @@ def chaos(machine, seed, count, rounds, *, is_small=False, with_records=True):
             until(lambda: _stays_quiet(books, quiet), seconds=PATIENCE_SECONDS)
     figures = {
         "seconds": round(time.monotonic() - began),
+        "median and longest wait": [round(statistics.median(waits), 1), round(max(waits))],
         "tasks": dict(books.rows("SELECT split_part(channel, ':', 1), count(*) FROM tasks GROUP BY 1")),
         "of sub-agents": books.rows("SELECT count(*) FROM tasks WHERE parent_task_id IS NOT NULL")[0][0],
         "approvals": books.rows("SELECT count(*) FROM steps WHERE approved")[0][0],

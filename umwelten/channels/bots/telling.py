@@ -72,8 +72,10 @@ class Telling:
                         await self._show_work()
                 if scene.state == "working":
                     following = following or asyncio.create_task(self._follow())
+                # Only the next in line looks often, or a queue of them would slow the one that they wait for.
+                is_next = scene.state != "working" and scene.ahead <= 1
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(LOOK_SECONDS if scene.state == "working" else LOOK_SECONDS / 5):
+                    async with asyncio.timeout(LOOK_SECONDS / 5 if is_next else LOOK_SECONDS):
                         await self._news.wait()
         finally:
             if following:
