@@ -120,3 +120,11 @@ def test_the_clock_tells_the_time_in_a_zone(name):
 def test_an_unknown_zone_gets_a_suggestion():
     with pytest.raises(ToolError, match="Asia/Tokyo"):
         current_time("Asia/Tokio")
+
+
+def test_the_older_routing_file_asks_first_under_whatever_name_it_is_given(tools, root):
+    (root / "secrets.json").write_text('{"DISCORD_ROUTING_PATH": "routes.json"}')
+    (root / ".env").unlink()
+    (root / ".env.local").unlink()
+
+    assert isinstance(tools["write_file"]("routes.json", "{}"), Park)

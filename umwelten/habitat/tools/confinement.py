@@ -13,6 +13,7 @@ from umwelten.habitat.agents.roster import existing_project_of, find_agent, memo
 from umwelten.habitat.config import AgentEntry, HabitatConfig
 from umwelten.habitat.routing import legacy_routing_file
 from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.errors import ConfigError
 from umwelten.infra.settings import settings
 
 # What a Habitat loads, besides the places that config.json names.
@@ -113,7 +114,7 @@ class Scope:
             "evals",
             "output/evaluations",
             "routing.json",
-            str(legacy_routing_file(directory)),
+            _older_routes(directory),
             *_gaias_files(directory),
         )
         return self._is_a_transcript(path) or _is_within(
@@ -157,9 +158,16 @@ def _is_secret_name(name: str) -> bool:
     return is_env or name == "secrets.json"
 
 
+def _older_routes(directory: WorkDirectory) -> str:
+    try:
+        return str(legacy_routing_file(directory))
+    except ConfigError:  # then nothing is routed at all, and files can still be mended
+        return "discord.json"
+
+
 def _loaded_places(directory: WorkDirectory, config: HabitatConfig) -> list[Path]:
     named: tuple[str, ...] = (*_LOADED, config.tools_dir, config.stimulus_file or _LOADED[0])
-    named += (*_gaias_files(directory), str(legacy_routing_file(directory)))
+    named += (*_gaias_files(directory), _older_routes(directory))
     named += (config.skills_cache_dir,) if config.skills_from_git else ()
     # Whatever is in the project folder may stand in for the folder's own persona and tools.
     named += tuple(f"{config.project_dir}/{name}" for name in ("STIMULUS.md", "prompts", config.tools_dir))
