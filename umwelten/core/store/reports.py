@@ -150,10 +150,7 @@ def _waiting_for(tx: Connection, task: TaskRow) -> str | None:
     if parked := approvals.pending(tx, task):
         return f"a person to approve or deny {', '.join(each.tool for each in parked)}"
     if not owners.is_alive(tx, job.owner):
-        named = (
-            ", ".join(task.spec.tools) if len(task.spec.tools) < 6 else f"that it began with ({len(task.spec.tools)})"
-        )
-        tools = f" and the tools {named}" if named else ""
+        tools = _tools_needed(tx, task)
         way = "the program that started it"
         if task.habitat:
             way = "`umwelten habitat` or `umwelten worker`"
@@ -166,3 +163,11 @@ def _waiting_for(tx: Connection, task: TaskRow) -> str | None:
     if ahead and TASKS.get(tx, ahead[0]).state == "input-required":
         return f"Task {ahead[0]}, which is ahead of it in the session and waits for its sender's approval"
     return f"Task {ahead[0]}, which is ahead of it in the session" if ahead else None
+
+
+def _tools_needed(tx: Connection, task: TaskRow) -> str:
+    """Of a Habitat's dozens, only those that it is calling are named."""
+    if len(tools := task.spec.tools) < 6:
+        return f" and the tools {', '.join(tools)}" if tools else ""
+    calling = sorted({step.name for step in steps.unfinished(tx, task.id) if step.call})
+    return f" and its {len(tools)} tools" + (f" (it is calling {', '.join(calling)})" if calling else "")
