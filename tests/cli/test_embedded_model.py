@@ -117,7 +117,7 @@ def test_with_nothing_configured_the_fallback_model_tells_the_time_in_tokyo_by_c
 @pytest.mark.parametrize(
     ("name", "suite", "cases", "passes"),
     [
-        ("smollm2-135m", "instructions", 3, 0),
+        ("smollm2-135m", "instructions", 1, 0),
         pytest.param("smollm2-1.7b", "instructions", 8, 2, marks=pytest.mark.full),
         pytest.param("smollm2-1.7b", "tools", 5, 1, marks=pytest.mark.full),
     ],

@@ -1,6 +1,7 @@
 """`run`, `chat` and `converse`."""
 
 import json
+import signal
 
 import pexpect
 import pytest
@@ -101,6 +102,12 @@ def test_the_repl_shows_a_whole_call_and_asks_also_after_a_restart_and_runs_a_sk
         lambda r: f"Outcome {r.results[0]}" if r.results else Call("write_file", {"path": r.prompt, "content": content})
     )
 
+    def crash(child):
+        """`close` alone gives a killed process only a tenth of a second to go."""
+        child.kill(signal.SIGKILL)
+        child.wait()
+        child.close()
+
     def repl():
         child = pexpect.spawn(
             UMWELTEN,
@@ -111,7 +118,7 @@ def test_the_repl_shows_a_whole_call_and_asks_also_after_a_restart_and_runs_a_sk
             timeout=60,
             dimensions=(50, 200),
         )
-        machine.callback(child.close, True)
+        machine.callback(crash, child)
         return child
 
     def answer(child, line):
@@ -127,7 +134,7 @@ def test_the_repl_shows_a_whole_call_and_asks_also_after_a_restart_and_runs_a_sk
     first.expect("tokens in")
     first.send("/save yes.txt\r")
     answer(first, "")
-    first.close(force=True)
+    crash(first)
     answer(second := repl(), "y\r")
     second.expect("tokens in")
 

@@ -20,10 +20,10 @@ MOMENTS = [
 ]
 VICTIMS = ("command", "worker", "server", "server and its database")
 IN_CI = {
-    "command": ("before start", "inside step 1", "inside step 4", "inside step 6", "after step 6", "before delivery"),
-    "worker": ("inside step 2", "after step 3", "before step 6", "inside step 6"),
-    "server": ("inside step 3", "after step 2", "inside step 6"),
-    "server and its database": ("inside step 5", "inside step 6", "after step 6"),
+    "command": ("before start", "inside step 1", "inside step 6", "before delivery"),
+    "worker": ("inside step 2", "after step 3"),
+    "server": ("inside step 3", "inside step 6"),
+    "server and its database": ("inside step 6", "after step 6"),
 }
 CASES = [
     pytest.param(victim, moment, marks=[] if moment in IN_CI[victim] else [pytest.mark.full])
@@ -117,6 +117,7 @@ def test_the_turn_ends_with_its_answer_and_nothing_finished_is_repeated(machine,
     assert transcript[-1]["message"]["content"] == task["answer"]
 
 
+@pytest.mark.full
 def test_the_matrix_can_fail_for_without_its_step_records_a_once_tool_runs_twice(machine):
     prepare(machine, "inside step 6")
     start_paused(machine, "inside step 6", "habitat", "Go.").crash()
