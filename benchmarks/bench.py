@@ -32,7 +32,7 @@ def scratch_environment() -> Iterator[dict[str, str]]:
 def run(environment: dict[str, str], *command: str) -> str:
     done = subprocess.run(command, env=environment, cwd=environment["HOME"], capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{' '.join(command)} failed: {done.stderr}")
+        sys.exit(f"{' '.join(command)} ended with {done.returncode}: {done.stderr}")
     return done.stdout
 
 

@@ -49,13 +49,14 @@ async def measure(turns: int) -> None:
                 earlier = earlier_messages(size)
                 for name, turn in ((OURS, await prepare(earlier)), (BARE, bare(session, earlier))):
                     if is_traced := number == turns:
-                        tracemalloc.start()
+                        tracemalloc.start()  # and never stopped, which can crash a process that has native threads
+                        tracemalloc.reset_peak()
+                    before = tracemalloc.get_traced_memory()[0]
                     begun = time.perf_counter()
                     if (answer := await turn()) != expected_answer(size):
                         sys.exit(f"{name} answered {answer!r}")
                     if is_traced:
-                        megabytes[name, size] = tracemalloc.get_traced_memory()[1] / 1e6
-                        tracemalloc.stop()
+                        megabytes[name, size] = (tracemalloc.get_traced_memory()[1] - before) / 1e6
                     else:
                         milliseconds[name, size].append((time.perf_counter() - begun) * 1000)
                     await ours.settle()
