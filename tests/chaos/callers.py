@@ -79,7 +79,7 @@ class OnTelegram:
         while time.monotonic() < deadline:
             for sent in telegram.shown_in(self._person)[seen:]:
                 if job.answer in sent.text:
-                    return sent.text
+                    return job.answer  # a footer may follow it
                 if (yes := sent.buttons.get("Approve")) and time.monotonic() > pressed + 5:
                     pressed = time.monotonic()
                     telegram.press(self._person, sent, yes, wait=False)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import psycopg
 
 from tests.chaos.work import SCHEDULE_CHAT, Job
+from umwelten.core.store.steps import OUTCOME_UNKNOWN
 from umwelten.infra.files import file_name_for
 
 
@@ -50,11 +51,20 @@ class Books:
         helpers = [Job(job.name, "helper") for job in jobs if job.kind == "agent"]
         lost = [job for job in (*jobs, *helpers) if answers[job.prompt] != [job.answer]]
         lost += [(task, state) for task, state in states.items() if state != "completed"] + self.open_jobs()
-        undelivered = [(job, told.get(job)) for job in jobs if job.answer not in (told.get(job) or "")]
+        # Only a call that is reported as cut off may have been without effect.
+        charges, unsure = (
+            self.charges(),
+            {texts[0].rpartition("]: ")[2] for texts in said.values() if OUTCOME_UNKNOWN in texts},
+        )
+        charging = [job for job in (*jobs, *helpers) if job.kind not in ("talk", "agent")]
+        lost += [(job, "never charged") for job in charging if not charges[job.name] and job.prompt not in unsure]
+        undelivered = [(job, told.get(job)) for job in jobs if told.get(job) != job.answer]
         posted = "\n".join(telegram.texts_in(SCHEDULE_CHAT))
         undelivered += [answer for answer in answers["TICK"] if answer not in posted]
         broken = [name for name, messages in sessions.items() if not self._is_whole(name, messages)]
-        return Damage(lost, [job for job, times in self.charges().items() if times > 1], undelivered, broken)
+        asked = "SELECT context_id FROM tasks WHERE parent_task_id IS NULL"
+        broken += self.rows(f"{asked} GROUP BY channel, context_id HAVING count(DISTINCT session_id) > 1")
+        return Damage(lost, [job for job, times in charges.items() if times > 1], undelivered, broken)
 
     def charges(self):
         return Counter((self._machine.home / "charges").read_text().split())

@@ -26,7 +26,7 @@ PATIENCE_SECONDS = 600
 
 
 def chaos(machine, seed, count, rounds, *, is_small=False, with_records=True):
-    """Gives the damage, and figures of what was done."""
+    """Gives a function that counts the damage, figures of what was done, and what each caller was told."""
     jobs, model, books, told = jobs_for(seed, count), Model(seed), Books(machine), {}
     waiting, waits, began = deque(jobs), [], time.monotonic()
     postgresql, telegram = machine.enter_context(running_postgresql()), machine.enter_context(Telegram())
@@ -55,6 +55,9 @@ def chaos(machine, seed, count, rounds, *, is_small=False, with_records=True):
             cluster.suffer(*fault, dice)
         for each in calling:
             each.result()
+        ticks = "SELECT count(*) FROM tasks WHERE channel = 'schedule' AND state = 'completed'"
+        so_far = books.rows(ticks)
+        until(lambda: is_small or books.rows(ticks) > so_far, "the schedule to fire after the faults", PATIENCE_SECONDS)
         with editing_json(machine.work / "config.json") as config:
             config["schedules"] = []
         quiet = deque(maxlen=1 if is_small else 12)  # for longer than the schedule's period
@@ -75,7 +78,7 @@ def chaos(machine, seed, count, rounds, *, is_small=False, with_records=True):
         "tracebacks": sum(process.err.count("Traceback") for process in cluster.started),
     }
     print(json.dumps(figures, indent=1))
-    return books.damage(jobs, told, telegram), figures
+    return (lambda: books.damage(jobs, told, telegram)), figures, told
 
 
 def _stays_quiet(books, quiet):
@@ -87,14 +90,24 @@ def _stays_quiet(books, quiet):
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize(("count", "rounds"), [(60, 1), pytest.param(1000, 5, marks=pytest.mark.full)])
 def test_nothing_is_lost_repeated_undelivered_or_broken(machine, pytestconfig, count, rounds):
-    damage, figures = chaos(machine, pytestconfig.getoption("--seed"), count, rounds)
+    damage, figures, _ = chaos(machine, pytestconfig.getoption("--seed"), count, rounds)
 
-    assert damage == NONE
+    assert damage() == NONE
     assert figures["tasks"].keys() >= {"a2a", "mcp", "web", "telegram", "schedule"}
     assert all(figures[name] for name in ("of sub-agents", "approvals", "unknown outcomes", "dropped streams"))
 
 
-def test_without_step_records_a_once_tool_is_repeated_and_the_count_shows_it(machine):
-    damage, _ = chaos(machine, seed=1, count=3, rounds=0, is_small=True, with_records=False)
+@pytest.mark.timeout(900)
+def test_without_step_records_a_once_tool_is_repeated_and_each_other_count_can_rise_too(machine):
+    damage, _, told = chaos(machine, seed=1, count=3, rounds=0, is_small=True, with_records=False)
 
-    assert "j2" in damage.repeated_once_tools
+    assert "j2" in (before := damage()).repeated_once_tools
+
+    job = next(job for job in told if job.name == "j2")
+    told[job] = f"Let me think about{job.answer}"
+    Books(machine).rows(f"DELETE FROM messages WHERE message LIKE '%{job.answer}%' RETURNING id")
+    after = damage()
+
+    assert (job in before.lost_tasks, job in after.lost_tasks) == (False, True)
+    assert (job, told[job]) in after.undelivered_answers
+    assert after.broken_sessions

@@ -21,7 +21,7 @@ MOMENTS = [
 VICTIMS = ("command", "worker", "server", "server and its database")
 IN_CI = {
     "command": ("before start", "inside step 1", "inside step 6", "before delivery"),
-    "worker": ("inside step 2", "after step 3"),
+    "worker": ("inside step 2", "after step 3", "inside step 6"),
     "server": ("inside step 3", "inside step 6"),
     "server and its database": ("inside step 6", "after step 6"),
 }

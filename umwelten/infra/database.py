@@ -130,7 +130,13 @@ class Database:
         with contextlib.ExitStack() as begun:
             result = work(begun.enter_context(self.transaction(mode, wait=False)))
             if mode == "write":
-                await asyncio.shield(asyncio.wrap_future(self._syncer.submit(begun.pop_all().close)))
+                commit = begun.pop_all().close
+                try:
+                    syncing = self._syncer.submit(commit)
+                except RuntimeError:  # at exit, when no thread takes work any more
+                    commit()
+                else:
+                    await asyncio.shield(asyncio.wrap_future(syncing))
         return result
 
     async def _run_on_a_thread(self, mode: Mode, work: Callable[[Connection], T]) -> T:
