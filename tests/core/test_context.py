@@ -8,8 +8,9 @@ import pytest
 from tests.support.requests import assert_valid
 from umwelten import Attachment, Message, ModelRequest, ToolCall
 from umwelten.core.context import NO_RESULT, Caps, prepare
+from umwelten.core.draft import Draft
 from umwelten.core.messages import Compaction
-from umwelten.core.models.wire import Dialect, request_body
+from umwelten.core.models.wire import Dialect, encoded, request_body
 
 FILES = [
     Attachment(name="a.png", media_type="image/png", data=b"x"),
@@ -103,6 +104,27 @@ def test_any_stored_history_yields_a_valid_request(seed):
         messages = sent(history, chance.choice(["a:a", "b:b"]), caps, chance.choice([0, 0, 3, 99]), dialect)
 
         assert_valid(json.loads(json.dumps(messages)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_request_that_goes_on_from_the_last_is_the_same_as_one_made_anew(seed):
+    chance = random.Random(seed)
+    for _ in range(100):
+        history, draft = [], Draft()
+        while len(history) < 30:
+            if not history or chance.random() < 0.15:
+                caps, left_out = Caps().within(chance.choice([None, 10])), chance.choice([(), (), (2, 5)])
+                terms = (chance.choice(["a:a", "b:b"]), caps, chance.choice([0, 0, 3, 12]), left_out)
+            history = history + [any_message(chance, len(history) + more) for more in range(chance.randint(1, 3))]
+
+            continued, fresh = prepare(history, *terms, draft), prepare(history, *terms)
+
+            assert continued == fresh
+            request = ModelRequest(chance.choice(["", "Be brief."]), continued.messages, _draft=draft)
+            whole = ModelRequest(request.system, fresh.messages)
+            frame = request_body("m", ModelRequest(request.system, ()))
+            assert json.loads(encoded(frame, request)) == request_body("m", whole)
+            assert request.estimate_tokens() == whole.estimate_tokens()
 
 
 def test_the_check_can_fail():

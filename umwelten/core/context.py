@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from umwelten.core.draft import Draft, Prepared
 from umwelten.core.messages import Attachment, Message, ToolCall
 
 READ_MORE = "read_more"
@@ -56,12 +57,17 @@ class Context:
 
 
 def prepare(
-    history: Sequence[Message], model: str, caps: Caps, first: int = 0, left_out: Collection[int] = ()
+    history: Sequence[Message],
+    model: str,
+    caps: Caps,
+    first: int = 0,
+    left_out: Collection[int] = (),
+    draft: Draft | None = None,
 ) -> Context:
     """The user speaks first and last, each call is followed by its result, ids are unique, long texts are capped.
 
     What a message becomes depends only on those before it, so until the next compaction each request
-    extends the last one and a provider's prompt cache stays warm.
+    extends the last one and a provider's prompt cache stays warm. `draft` must be this history's own.
     """
     notes = [message for message in history if message.role == "system"]
     system = [note.content for note in notes if note.content and not note.compaction and not note.withheld]
@@ -70,20 +76,54 @@ def prepare(
         system.append(compacted.content)
         first = max(first, compacted.compaction.start)
     withheld = {position for note in notes if note.model == model for position in note.withheld}
-    sent: list[Message] = []
-    used_ids: set[str] = set()
-    shortened = lone_files = False
-    for position in _positions(history, first):
+    draft, positions = draft or Draft(), _positions(history, first)
+    terms, settled = (model, caps, frozenset(left_out), withheld), draft.settled
+
+    def is_reply(at: int) -> bool:
+        return at < len(positions) and positions[at] not in left_out and _is_reply(history[positions[at]])
+
+    done, end = len(settled.positions), next(filter(is_reply, reversed(range(len(positions)))), 0)
+    if settled.terms != terms or positions[:done] != settled.positions or not is_reply(done):
+        settled, done = Prepared(terms), 0
+
+    def extended(so_far: Prepared, start: int, stop: int) -> Prepared:
+        more = so_far.copy()
+        _add(more, history, positions[start:stop], model, caps, left_out, withheld)
+        more.positions = positions[:stop]
+        return more
+
+    draft.settled = settled = extended(settled, done, end)
+    whole = extended(settled, end, len(positions))
+    if not whole.messages or whole.messages[-1].role == "assistant":
+        whole.messages.append(GO_ON)
+    return Context(system, whole.messages, whole.is_shortened)
+
+
+def _is_reply(message: Message) -> bool:
+    return message.role == "assistant" and bool(message.tool_calls or message.content.strip())
+
+
+def _add(
+    so_far: Prepared,
+    history: Sequence[Message],
+    positions: Sequence[int],
+    model: str,
+    caps: Caps,
+    left_out: Collection[int],
+    withheld: Collection[int],
+) -> None:
+    sent, lone_files = so_far.messages, False
+    for position in positions:
         message = TOO_LARGE if position in left_out else history[position]
         if message.role == "user" and (message.attachments or message.content.strip()):
             is_only_files = not message.content
             if message.attachments:
                 message = _with_files(message, caps, position in withheld)
-            shortened |= len(message.content) > caps.user_message
+            so_far.is_shortened |= len(message.content) > caps.user_message
             message = _capped(message, position, caps.user_message)
             sent.append(_joined(sent.pop(), message) if lone_files else message)
             lone_files = is_only_files
-        elif message.role == "assistant" and (message.tool_calls or message.content.strip()):
+        elif _is_reply(message):
             if not sent or sent[-1].role == "assistant":
                 sent.append(GO_ON)
             lone_files = False
@@ -91,19 +131,16 @@ def prepare(
                 sent.append(_for_model(message, model))
                 continue
             calls = [
-                _sendable(call, f"call_{position}_{index}", message.model == model, used_ids)
+                _sendable(call, f"call_{position}_{index}", message.model == model, so_far.used_ids)
                 for index, call in enumerate(message.tool_calls)
             ]
             sent.append(_for_model(message, model).model_copy(update={"tool_calls": tuple(calls)}))
             most = caps.each_of(len(calls))
             for call, (place, result) in zip(calls, _results(history, position), strict=True):
-                shortened |= len(result.content) > most
+                so_far.is_shortened |= len(result.content) > most
                 result = _capped(result, place, most)
                 same_id = result.tool_call_id == call.id
                 sent.append(result if same_id else result.model_copy(update={"tool_call_id": call.id}))
-    if not sent or sent[-1].role == "assistant":
-        sent.append(GO_ON)
-    return Context(system, sent, shortened)
 
 
 def _positions(history: Sequence[Message], first: int) -> Sequence[int]:

@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,7 +15,7 @@ from umwelten.core.messages import MAX_MESSAGE_CHARS
 from umwelten.core.models.endpoint import Endpoint
 from umwelten.core.models.failures import ProviderError, provider_message
 from umwelten.core.models.runner import Chunk, ModelRequest
-from umwelten.core.models.wire import request_body
+from umwelten.core.models.wire import encoded, request_body
 from umwelten.infra.errors import one_line
 from umwelten.infra.routes import route_to
 from umwelten.infra.settings import settings
@@ -32,6 +33,11 @@ class DirectRunner(Endpoint):
             body["chat_template_kwargs"] = {"enable_thinking": False}
         return body
 
+    def _encoded(self, request: ModelRequest) -> bytes:
+        if self.dialect.marks_cache:  # the marks move with each request
+            return pydantic_core.to_json(self.body(request))
+        return encoded(self.body(replace(request, messages=())), request)
+
     def headers(self, request: ModelRequest) -> dict[str, str]:
         has_key = self.key and not urlsplit(str(self.url)).username
         return {"content-type": "application/json"} | ({"authorization": f"Bearer {self.key}"} if has_key else {})
@@ -43,7 +49,7 @@ class DirectRunner(Endpoint):
         try:
             async with session().post(
                 url,
-                data=pydantic_core.to_json(self.body(request)),
+                data=self._encoded(request),
                 headers=self.headers(request),
                 timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence),
                 allow_redirects=False,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from umwelten.core.context import Caps, tokens_in, tokens_of
+from umwelten.core.draft import Draft
 from umwelten.core.messages import Message, ToolCall
 from umwelten.core.models.failures import ProviderError
 from umwelten.core.models.prices import Facts, Price
@@ -51,10 +52,12 @@ class ModelRequest:
     """The reply is to be JSON that fits `output.json_schema`. The system prompt says so too."""
     user_id: str | None = None
     """Who is speaking."""
+    _draft: Draft = field(default_factory=Draft, repr=False, compare=False)
 
     def estimate_tokens(self) -> int:
         described = sum(tokens_in(tool.description + json.dumps(tool.parameters)) for tool in self.tools)
-        return math.ceil(tokens_in(self.system) + described + sum(map(tokens_of, self.messages)))
+        said = self._draft.tokens.over(self.messages, lambda total, more: sum(map(tokens_of, more), total))
+        return math.ceil(tokens_in(self.system) + described + said)
 
 
 class ModelRunner(ABC):

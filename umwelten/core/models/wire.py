@@ -1,8 +1,11 @@
 """A request in the OpenAI chat format, which both model paths send."""
 
 import base64
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import pydantic_core
 
 from umwelten.core.messages import Attachment, Message, ToolCall
 from umwelten.core.models.runner import ModelRequest
@@ -41,6 +44,18 @@ def request_body(model: str, request: ModelRequest, dialect: Dialect = PLAIN) ->
     if dialect.marks_cache:
         _mark_for_cache(body["messages"])
     return body
+
+
+def encoded(body: dict[str, Any], request: ModelRequest) -> bytes:
+    """As JSON, the body of a request without its messages, with those put in after the system prompt."""
+
+    def add(pieces: tuple[bytes, ...], more: Sequence[Message]) -> tuple[bytes, ...]:
+        return *pieces, pydantic_core.to_json([_message(message) for message in more])[1:-1]
+
+    rest = dict(body)
+    said = [*map(pydantic_core.to_json, rest.pop("messages")), *request._draft.encoded.over(request.messages, add)]
+    pieces = [piece for each in said for piece in (b",", each)][1:]
+    return b"".join([pydantic_core.to_json(rest)[:-1], b',"messages":[', *pieces, b"]}"])
 
 
 def _message(message: Message) -> dict[str, Any]:

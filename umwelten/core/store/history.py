@@ -5,16 +5,19 @@ import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, literal, select
 
+from umwelten.core.draft import Draft
 from umwelten.core.messages import Message
 from umwelten.core.store.prepared import Prepared
 from umwelten.core.store.rows import INBOX, MESSAGES
 from umwelten.core.store.tables import InboxRow, MessageRow, TaskRow
 
 CACHED_SESSIONS = 256
-CACHED_CHARS = 64_000_000
+CACHED_CHARS = 32_000_000
+"""Their drafts may hold as much again."""
 
 _OF_SESSION = MESSAGES.c.session_id == bindparam("session")
 _NEXT_POSITION = select(func.coalesce(func.max(MESSAGES.c.position) + 1, 0)).where(_OF_SESSION).scalar_subquery()
@@ -99,25 +102,36 @@ def join(tx: Connection, task: TaskRow, rows: Sequence[InboxRow]) -> None:
         INBOX.update(tx, row.id, has_joined=True)
 
 
+class _Recent(NamedTuple):
+    messages: list[Message]
+    chars: int
+    draft: Draft
+
+
 class HistoryCache:
     """Recent sessions in memory. Messages are only ever appended, so a read fetches just the new ones."""
 
     def __init__(self) -> None:
-        self._sessions: OrderedDict[str, tuple[list[Message], int]] = OrderedDict()
+        self._sessions: OrderedDict[str, _Recent] = OrderedDict()
         self._chars = 0
         self._lock = threading.Lock()
 
     def load(self, tx: Connection, session_id: str) -> list[Message]:
-        known, size = self._sessions.get(session_id, ([], 0))
-        new = [row.message for row in _MESSAGES_FROM.rows(tx, {"session": session_id, "start": len(known)})]
-        messages = known + new
-        size += sum(map(_size, new))
+        known = self._sessions.get(session_id) or _Recent([], 0, Draft())
+        rows = _MESSAGES_FROM.rows(tx, {"session": session_id, "start": len(known.messages)})
+        new = [row.message for row in rows]
+        now = _Recent(known.messages + new, known.chars + sum(map(_size, new)), known.draft)
         with self._lock:
-            self._chars += size - self._sessions.pop(session_id, ([], 0))[1]
-            self._sessions[session_id] = (messages, size)
+            before = self._sessions.pop(session_id, None)
+            self._sessions[session_id] = now
+            self._chars += now.chars - (before.chars if before else 0)
             while len(self._sessions) > CACHED_SESSIONS or (len(self._sessions) > 1 and self._chars > CACHED_CHARS):
-                self._chars -= self._sessions.popitem(last=False)[1][1]
-        return messages
+                self._chars -= self._sessions.popitem(last=False)[1].chars
+        return now.messages
+
+    def draft_of(self, session_id: str) -> Draft:
+        recent = self._sessions.get(session_id)
+        return recent.draft if recent else Draft()
 
 
 def _size(message: Message) -> int:

@@ -59,7 +59,8 @@ async def reply(call: ModelCall) -> Outcome:
 
 async def _request(call: ModelCall, history: Sequence[Message]) -> ModelRequest:
     spec, course = call.claim.task.spec, call.claim.task.course
-    prepared = context.prepare(history, call.model, call.caps, spec.first_message, course.left_out)
+    draft = call.host.history.draft_of(call.claim.task.session_id)
+    prepared = context.prepare(history, call.model, call.caps, spec.first_message, course.left_out, draft)
     tools = list(call.equipment.tools.values())
     if prepared.is_shortened:
         tools.append(read_more_tool(call.host, call.caps))
@@ -67,7 +68,7 @@ async def _request(call: ModelCall, history: Sequence[Message]) -> ModelRequest:
     system = [spec.system, spec.output and instruction(spec.output), await remembering.recall(call), *prepared.system]
     may_call_tools = call.claim.step.round < spec.max_tool_steps and not (course.repairs or course.superseded)
     prompt = "\n\n".join(part for part in system if part)
-    return ModelRequest(prompt, prepared.messages, tools, spec.options, may_call_tools, spec.output)
+    return ModelRequest(prompt, prepared.messages, tools, spec.options, may_call_tools, spec.output, _draft=draft)
 
 
 def _calling(call: ModelCall, message: Message, offered: Sequence[AnyTool]) -> Outcome:
