@@ -67,6 +67,10 @@ def write_atomically(path: Path, text: str | bytes, *, replace: bool = True, mod
             file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
+        if not replace:
+            # Of two that create the file at once, a link lets only one succeed. Not every file system has links.
+            with contextlib.suppress(OSError):
+                os.link(draft, path)
         if replace or not path.exists():
             draft.replace(path)
     finally:
