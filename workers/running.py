@@ -5,7 +5,6 @@ import contextlib
 import logging
 import warnings
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any
 
@@ -25,8 +24,6 @@ ACTIVITY_SLOTS = 1000
 WORKFLOW_TASK_SLOTS = 32
 SHUTDOWN_SECONDS = 3
 ABANDONED_SECONDS = 600
-# Workflow code never waits, so more threads would only fight over the GIL.
-_WORKFLOW_THREAD = ThreadPoolExecutor(1, thread_name_prefix="umwelten-workflows")
 
 
 def new_worker(
@@ -39,7 +36,9 @@ def new_worker(
         activities=activities,
         # Our workflows keep nothing between runs. The tests replay them in the sandbox, so a worker is spared its cost.
         workflow_runner=UnsandboxedWorkflowRunner(),
-        workflow_task_executor=_WORKFLOW_THREAD,
+        # This runs workflow code on the loop, without a watch for deadlocks. Ours never blocks, and handing each
+        # activation to a thread and back took a seventh of a turn's processor time.
+        debug_mode=True,
         interceptors=interceptors,
         build_id="umwelten",  # the default is a hash of every loaded module, which is slow to take
         max_concurrent_workflow_tasks=WORKFLOW_TASK_SLOTS,
@@ -81,8 +80,12 @@ class RunningWorker:
     async def _run(self) -> None:
         while not self._stopping:
             try:
-                # A worker that failed as it started stays registered with its client, in the next one's way.
-                self._worker = self._worker or self._assemble(await self._reconnect())
+                if self._worker is None:
+                    # A worker that failed as it started stays registered with its client, in the next one's way.
+                    client = await self._reconnect()
+                    if self._stopping:
+                        return
+                    self._worker = self._assemble(client)
                 await self._worker.run()
                 return
             except Exception as error:
