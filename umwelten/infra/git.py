@@ -4,7 +4,7 @@ import os
 import re
 
 _KEPT = re.compile(r"PATH|HOME|USER|TMPDIR|LANG|XDG_\w+|SSH_\w+|GIT_(SSH|SSL|CONFIG|ASKPASS)\w*|SSL_\w+|(?i:\w+_proxy)")
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^/@\s]+@)+")  # people leave an @ in a name or password unescaped
 _SHORTHAND = re.compile(r"\w[\w-]*/[\w.-]+")
 
 
@@ -18,8 +18,13 @@ def without_credentials(text: str) -> str:
     return text if text.startswith("ssh://") else _CREDENTIALS.sub("", text)
 
 
+def plain_url(url: str) -> str:
+    """Without the parts that make no difference to which repository it names."""
+    return without_credentials(url.strip().rstrip("/").removesuffix(".git").rstrip("/"))
+
+
 def is_same_repository(one: str, other: str) -> bool:
-    return len({without_credentials(url).rstrip("/").removesuffix(".git") for url in (one, other)}) == 1
+    return plain_url(one) == plain_url(other)
 
 
 def url_of(place: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from umwelten.infra.errors import ConfigError, one_line
 from umwelten.infra.files import lock_file
-from umwelten.infra.git import git_environment, url_of, without_credentials
+from umwelten.infra.git import git_environment, plain_url, url_of, without_credentials
 
 CLONE_SECONDS = 120
 
@@ -32,7 +32,7 @@ def cloned(source: str, cache: Path) -> Path:
 def clone_folder(source: str, cache: Path) -> Path:
     """Where its clone is, or would go."""
     place, _, ref = source.strip().partition("#")
-    url = _plain(url_of(place))
+    url = plain_url(url_of(place))
     words = re.split(r"[/:]", url)[-2:] + ([ref] if ref else [])
     folder = cache / re.sub(r"[^\w.-]|^\.", "_", "_".join(words))[-150:].lstrip("._")
     if folder.exists() and _origin(folder) not in (None, url):  # the same names at another host
@@ -62,8 +62,4 @@ def _clone(url: str, ref: str, folder: Path) -> None:
 def _origin(folder: Path) -> str | None:
     config = folder / ".git" / "config"
     found = re.search(r"^\s*url = (.*)", config.read_text(errors="replace"), re.MULTILINE) if config.is_file() else None
-    return _plain(found[1]) if found else None
-
-
-def _plain(url: str) -> str:
-    return without_credentials(url.strip().rstrip("/").removesuffix(".git").rstrip("/"))
+    return plain_url(found[1]) if found else None
