@@ -4,23 +4,19 @@ Each model turn is a Task with a Turn workflow of its own, which names this Dial
 log and the floor are in the store, so this workflow can be lost and started again like any other.
 """
 
-import contextlib
-
 from temporalio import workflow
 
-from umwelten.activities.contracts import LOOK, DialogueInput
+from umwelten.activities.contracts import DialogueInput
 from umwelten.activities.dialogue import DialogueActivities as Do
 from umwelten.activities.policies import WATCHED
 from umwelten.core.plan import DialoguePlan
+from umwelten.workflows.signalled import Signalled
 
 LEAST_WAIT_SECONDS = 0.05
 
 
 @workflow.defn(name="Dialogue")
-class Dialogue:
-    def __init__(self) -> None:
-        self._store_changed = False
-
+class Dialogue(Signalled):
     @workflow.run
     async def run(self, dialogue: DialogueInput) -> DialoguePlan:
         moves = 0
@@ -31,11 +27,6 @@ class Dialogue:
             if plan.stop_reason:
                 return plan
             timeout = None if plan.seconds_left is None else max(plan.seconds_left, LEAST_WAIT_SECONDS)
-            with contextlib.suppress(TimeoutError):
-                await workflow.wait_condition(lambda: self._store_changed, timeout=timeout)
+            await self._until_signalled(timeout)
             if moves >= dialogue.moves_per_run:
                 workflow.continue_as_new(dialogue)
-
-    @workflow.signal(name=LOOK)
-    def look(self) -> None:
-        self._store_changed = True

@@ -3,27 +3,19 @@
 The store says which step is next, so a signal only has the workflow look again.
 """
 
-import contextlib
-
 from temporalio import workflow
 
-from umwelten.activities.contracts import LOOK, StewardInput
+from umwelten.activities.contracts import StewardInput
 from umwelten.activities.policies import WATCHED
 from umwelten.activities.steward import StewardActivities as Do
 from umwelten.core import steward
 from umwelten.core.steward import Move
+from umwelten.workflows.signalled import Signalled
 
 STEPS_PER_RUN = 200
 
 
-class Stewarding:
-    def __init__(self) -> None:
-        self._store_changed = False
-
-    @workflow.signal(name=LOOK)
-    def look(self) -> None:
-        self._store_changed = True
-
+class Stewarding(Signalled):
     async def _until_ended(self, job: StewardInput) -> None:
         move = Move(steward.LOOK)
         for _ in range(STEPS_PER_RUN):
@@ -33,8 +25,7 @@ class Stewarding:
             if move.step == steward.END:
                 return
             if move.step == steward.WAIT:
-                with contextlib.suppress(TimeoutError):
-                    await workflow.wait_condition(lambda: self._store_changed, timeout=move.seconds)
+                await self._until_signalled(move.seconds)
                 move = Move(steward.LOOK)
         workflow.continue_as_new(job)
 

@@ -4,22 +4,16 @@ from collections.abc import Awaitable, Callable
 
 from temporalio import workflow
 
-from umwelten.activities.contracts import LOOK, PushInput
+from umwelten.activities.contracts import PushInput
+from umwelten.workflows.signalled import Signalled
 
 
-class Telling:
-    def __init__(self) -> None:
-        self._store_changed = False
-
-    @workflow.signal(name=LOOK)
-    def look(self) -> None:
-        self._store_changed = True
-
+class Telling(Signalled):
     async def _until_told(self, job: PushInput, tell: Callable[[], Awaitable[bool]]) -> None:
         while True:
             self._store_changed = False
             if await tell():
                 return
-            await workflow.wait_condition(lambda: self._store_changed)
+            await self._until_signalled()
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(job)
