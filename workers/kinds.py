@@ -24,6 +24,7 @@ class Standing:
     reminder: Literal["look", "cancel"] | None = None
     """What its workflow should have been told."""
     is_parked: bool = False
+    """It may wait for long, so Temporal is seldom asked after it, and adopting it is not reported."""
 
 
 class Kind(Protocol):
@@ -42,6 +43,11 @@ class Kind(Protocol):
     def request_cancel(self, tx: Connection, job_id: str) -> object: ...
 
     def note_restart(self, tx: Connection, job_id: str) -> None: ...
+
+
+def _bare_envelope(own_id: str, channel: str) -> Envelope:
+    """For what has no session."""
+    return Envelope(task_id=own_id, session_id=own_id, context_id=own_id, channel=channel)
 
 
 class _Turns:
@@ -117,8 +123,7 @@ class _Pushes:
 
     def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, PushInput]:
         task_id = WEBHOOKS.get(tx, job_id).task_id
-        bare = Envelope(task_id=task_id, session_id=task_id, context_id=task_id, channel="a2a")
-        envelope = tasks.envelope_of(task) if (task := TASKS.find(tx, task_id)) else bare
+        envelope = tasks.envelope_of(task) if (task := TASKS.find(tx, task_id)) else _bare_envelope(task_id, "a2a")
         return envelope.model_copy(update={"parent_task_id": task_id}), PushInput(store, job_id)
 
     def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
@@ -156,9 +161,7 @@ class _Replies(_Pushes):
 
 class _Stewarded:
     def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, StewardInput]:
-        return Envelope(task_id=job_id, session_id=job_id, context_id=job_id, channel="gaia"), StewardInput(
-            store, job_id
-        )
+        return _bare_envelope(job_id, "gaia"), StewardInput(store, job_id)
 
     def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
         return Standing(True, host.steward is not None, is_parked=True)
@@ -184,8 +187,7 @@ class _Digests:
     note_restart = staticmethod(batches.note_restart)
 
     def prepare(self, tx: Connection, store: str, job_id: str) -> tuple[Envelope, BatchInput]:
-        envelope = Envelope(task_id=job_id, session_id=job_id, context_id=job_id, channel="digest")
-        return envelope, BatchInput(store, job_id)
+        return _bare_envelope(job_id, "digest"), BatchInput(store, job_id)
 
     def standing(self, tx: Connection, host: Host, job_id: str) -> Standing:
         has_work = BATCHES.get(tx, job_id).stop_reason is None

@@ -78,10 +78,9 @@ class Reconciler:
                     async with self._one_job:
                         await self._reconcile(client, queue_of(job), job.id)
                 except RPCError as error:
-                    has_just_ended = error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message
                     if error.status == RPCStatusCode.INVALID_ARGUMENT:
                         log.warning("Temporal refuses Task %s: %s", job.id, one_line(error.message))
-                    elif not has_just_ended:  # then it is about all jobs, not this one
+                    elif not _is_no_such_workflow(error):  # that one has just ended; any other error is about all jobs
                         raise
                 await asyncio.sleep(PAUSE_SECONDS if job.owner == self.host.lease.token else 0)
 
@@ -160,11 +159,16 @@ class Reconciler:
                 self.host.equipped.pop(job.id, None)
 
 
+def _is_no_such_workflow(error: RPCError) -> bool:
+    """A namespace that is missing has the same status."""
+    return error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message
+
+
 async def _describe(client: Client, job: JobRow) -> _Run:
     try:
         found = await client.get_workflow_handle(job.workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
     except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message:
+        if _is_no_such_workflow(error):
             return _Run()
         raise
     stopped = (WorkflowExecutionStatus.CANCELED, WorkflowExecutionStatus.TERMINATED)

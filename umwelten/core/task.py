@@ -67,9 +67,8 @@ class Approval(Frozen):
     @property
     def id(self) -> str:
         """Names this very question, so that a late yes cannot be taken for the answer to another."""
-        return hashlib.sha256(json.dumps([self.task_id, self.step, self.reason, self.connect]).encode()).hexdigest()[
-            :24
-        ]
+        question = json.dumps([self.task_id, self.step, self.reason, self.connect])
+        return hashlib.sha256(question.encode()).hexdigest()[:24]
 
 
 class StepReport(Frozen):

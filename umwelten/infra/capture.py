@@ -3,13 +3,13 @@
 import contextlib
 import os
 import selectors
-import signal
 import subprocess
 import time
 from collections.abc import Callable
 from typing import Any
 
 from umwelten.infra.files import decode_text
+from umwelten.infra.processes import signal_group
 
 LOOK_SECONDS = 0.05
 # How long the pipes are read after the group has been ended. A program that left the group may hold them open.
@@ -55,8 +55,7 @@ def drain(
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         process.wait(LOOK_SECONDS)
         finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            signal_group(process.pid)
         deadline = time.monotonic() + AFTERMATH_SECONDS
         while pipes.get_map() and time.monotonic() < deadline:
             _read(pipes)

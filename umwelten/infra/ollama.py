@@ -136,29 +136,15 @@ def _import(model: str, weights: Weights) -> None:
     needed = weights.gigabytes * 3.5  # the download, Ollama's copy of it, and two converted forms
     if shutil.disk_usage(folder).free < needed * 1e9:
         raise ServiceError(f"Importing {model} needs {needed:.0f} GB free in {settings().cache} for a few minutes")
-    log.warning(
-        "Downloading %s (about %g GB) from Hugging Face into %s",
-        weights.repository,
-        weights.gigabytes,
-        folder,
-    )
+    log.warning("Downloading %s (about %g GB) from Hugging Face into %s", weights.repository, weights.gigabytes, folder)
     _download(weights, folder)
     log.warning("Converting it for Ollama, which can take a few minutes.")
     template = Path(__file__).with_name("smollm2.gotmpl").read_text()
     (folder / "Modelfile").write_text(f'FROM .\nTEMPLATE """{template}"""\nPARAMETER stop <|im_end|>\n')
-    command = [
-        str(OLLAMA.fetch()),
-        "create",
-        model,
-        *(["--quantize", weights.quantize] if weights.quantize else []),
-    ]
-    environment = {
-        "PATH": os.environ.get("PATH", ""),
-        "HOME": str(EMBEDDED_OLLAMA.folder),
-        "OLLAMA_HOST": ollama_url(),
-    }
+    command = [str(OLLAMA.fetch()), "create", model, *(["--quantize", weights.quantize] if weights.quantize else [])]
+    variables = {"PATH": os.environ.get("PATH", ""), "HOME": str(EMBEDDED_OLLAMA.folder), "OLLAMA_HOST": ollama_url()}
     shown = None if sys.stderr.isatty() else subprocess.PIPE
-    created = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=shown, text=True)
+    created = subprocess.run(command, cwd=folder, env=variables, stdout=subprocess.DEVNULL, stderr=shown, text=True)
     if created.returncode:
         cause = (created.stderr or "see above").strip().splitlines()[-1].rpartition("Error:")[2]
         raise ServiceError(f"Ollama could not import {weights.repository}: {one_line(cause, 200)}")

@@ -38,6 +38,7 @@ class ProcessId:
         return f"{self.machine}:{self.pid}:{self.started}"
 
     def here(self) -> Self:
+        """For a process that is known to be this machine's, whatever the machine was called then."""
         return replace(self, machine=_machine())
 
     def condition(self) -> Condition:
@@ -64,8 +65,7 @@ class ProcessId:
         with contextlib.suppress(psutil.Error):
             if _started(psutil.Process(self.pid)) != self.started:
                 return
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, how)
+        signal_group(self.pid, how)
 
     def stop_group(self, grace_seconds: float) -> None:
         """Ask the group to end, insist after `grace_seconds`, and wait for its leader to go."""
@@ -74,6 +74,12 @@ class ProcessId:
             deadline = time.monotonic() + seconds
             while self.condition() in ("running", "paused") and time.monotonic() < deadline:
                 time.sleep(0.02)
+
+
+def signal_group(leader: int, how: signal.Signals = signal.SIGKILL) -> None:
+    """For a pid that is known not to have been reused. macOS refuses the signal if only zombies are left."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, how)
 
 
 def login_name() -> str:

@@ -1,8 +1,9 @@
 """Embedded services: one supervised server per UMWELTEN_HOME, shared by every command.
 
-A service's folder holds three locks. Its supervisor holds `supervisor.lock` and the server itself
+A service's folder holds four locks. Its supervisor holds `supervisor.lock` and the server itself
 `server.lock`, so there is never a second of either. Every process that uses the service shares
-`users.lock`, which is how the supervisor knows when it is idle, however its users ended.
+`users.lock`, which is how the supervisor knows when it is idle, however its users ended. Commands
+that start or stop it take turns at `start.lock`.
 """
 
 import json
@@ -163,16 +164,7 @@ def stop_recorded(folder: Path, role: str) -> bool:
 
 def _plain_environment() -> dict[str, str]:
     """What a server needs in order to run and to download, and none of the user's keys."""
-    kept = (
-        "PATH",
-        "HOME",
-        "TMPDIR",
-        "LANG",
-        "PYTHONPATH",
-        "LD_LIBRARY_PATH",
-        "SSL_CERT_FILE",
-        "SSL_CERT_DIR",
-    )
+    kept = ("PATH", "HOME", "TMPDIR", "LANG", "PYTHONPATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
     environment = {
         name: value
         for name, value in os.environ.items()

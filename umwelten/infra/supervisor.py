@@ -1,6 +1,5 @@
 """The process that keeps an embedded server alive until it is idle: `supervisor FOLDER IDLE_SECONDS`."""
 
-import contextlib
 import json
 import os
 import signal
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from umwelten.infra.files import try_lock_file
+from umwelten.infra.processes import signal_group
 from umwelten.infra.services import Launch, record_process, stop_recorded
 
 POLL_SECONDS = 0.2
@@ -40,8 +40,7 @@ class Supervisor:
                     self._stop(server)
                     return
                 time.sleep(POLL_SECONDS)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(server.pid, signal.SIGKILL)  # its children, which hold the lock too
+            signal_group(server.pid)  # its children, which hold the lock too
             failed_at_once = server.returncode >= 0 and time.monotonic() - started < QUICK_EXIT_SECONDS
             quick_exits = quick_exits + 1 if failed_at_once else 0
 
@@ -84,8 +83,7 @@ class Supervisor:
 
     def _stop(self, server: subprocess.Popen[bytes]) -> None:
         if not stop_recorded(self._folder, "server"):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(server.pid, signal.SIGKILL)
+            signal_group(server.pid)
         server.wait()
 
 

@@ -33,7 +33,18 @@ from umwelten.infra.errors import InputError, refuse_unknown
 
 Responder = Callable[[list[DialogueEntry]], str | Awaitable[str | None] | None]
 
-_OPTIONS = ("id", "user_id", "policy", "max_turns", "max_duration", "stop_when", "until", "history_window", "budget")
+_OPTIONS = (
+    "id",
+    "user_id",
+    "policy",
+    "max_turns",
+    "max_duration",
+    "stop_when",
+    "until",
+    "history_window",
+    "budget",
+    "on_approval",
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +89,7 @@ class Dialogue:
         until: Is given the entries after each turn, and stops it by returning true.
         history_window: How many of its own session's messages each model is sent.
         budget: For all turns together.
+        on_approval: Decides calls that need a person's yes. Without it they raise ApprovalRequired.
     """
 
     def __init__(
@@ -208,8 +220,9 @@ class Dialogue:
                 host.equipped[dialogue_id] = self._offer
                 await engine.start(host, dialogue_id)
             elif (await host.database.read(JOBS.get, dialogue_id)).is_open:
-                for job_id in (dialogue_id, (await host.database.read(DIALOGUES.get, dialogue_id)).floor.task_id):
-                    await host.database.write(jobs.release_hold, str(job_id))
+                floor = (await host.database.read(DIALOGUES.get, dialogue_id)).floor
+                for job_id in filter(None, (dialogue_id, floor.task_id)):
+                    await host.database.write(jobs.release_hold, job_id)
                 await engine.reconcile(host)
         return self._started
 
