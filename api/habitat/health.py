@@ -16,7 +16,7 @@ from umwelten.core.engine import default_engine
 from umwelten.core.store import tasks, visibility
 from umwelten.core.task import TaskState
 from umwelten.habitat.model_choice import model_choice
-from umwelten.habitat.tools.sets import usable
+from umwelten.habitat.tools.rules import usable
 from umwelten.infra.errors import UmweltenError
 
 router = APIRouter(tags=["Operations"])

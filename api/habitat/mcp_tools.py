@@ -20,7 +20,7 @@ from umwelten.core.tools import AnyTool, tool
 from umwelten.habitat.a2a_view import Json
 from umwelten.habitat.routing import Route
 from umwelten.habitat.session_list import LONE_CALL
-from umwelten.habitat.tools.sets import usable
+from umwelten.habitat.tools.rules import usable
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.threads import in_thread
 

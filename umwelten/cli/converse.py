@@ -29,7 +29,7 @@ from umwelten.habitat.agents.roster import find_agent
 from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.model_choice import model_choice
 from umwelten.habitat.tools.files import file_tools
-from umwelten.habitat.tools.sets import under_rules
+from umwelten.habitat.tools.rules import under_rules
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.processes import login_name
 

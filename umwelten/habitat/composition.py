@@ -23,7 +23,8 @@ from umwelten.habitat.registry import (
     as_tool,
 )
 from umwelten.habitat.runtimes.runtime import Runtime
-from umwelten.habitat.tools.sets import FOR_OPERATORS, TOOL_SETS
+from umwelten.habitat.tools.rules import FOR_OPERATORS
+from umwelten.habitat.tools.sets import TOOL_SETS
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError, one_line
 from umwelten.infra.threads import BackgroundLoop

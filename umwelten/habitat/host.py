@@ -36,7 +36,7 @@ from umwelten.habitat.runtimes.running import runtime_tool
 from umwelten.habitat.schedules import Schedules
 from umwelten.habitat.session_list import LONE_CALL
 from umwelten.habitat.tools.remote_agents import withdraw_questions
-from umwelten.habitat.tools.sets import under_rules, usable
+from umwelten.habitat.tools.rules import under_rules, usable
 from umwelten.habitat.transcripts import copy_session
 from umwelten.habitat.vault import Vault, own_name
 from umwelten.habitat.work_directory import WorkDirectory
