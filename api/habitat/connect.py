@@ -1,6 +1,5 @@
 """/connect: a user links their own account at another service."""
 
-import secrets
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -34,16 +33,12 @@ def connectors(visit: Visit) -> dict[str, Any]:
 @router.get("/{provider}", status_code=302, response_class=RedirectResponse)
 def begin(provider: str, visit: Visit) -> Response:
     """For a browser, which may give its token as `?jwt=` or `?token=`."""
-    state, verifier, back = (
-        secrets.token_urlsafe(24),
-        secrets.token_urlsafe(48),
-        f"{visit.origin}/connect/{provider}/callback",
-    )
-    url = _provider(visit.door, provider).sign_in_url(back, state, verifier)
+    back = f"{visit.origin}/connect/{provider}/callback"
+    sign_in = _provider(visit.door, provider).begin_sign_in(back)
     with visit.door.database.transaction("write") as tx:
-        begun = {"user": visit.user.id, "verifier": verifier, "back": back}
-        records.put(tx, _BEGUN, f"{provider} {state}", begun, STATE_SECONDS)
-    return RedirectResponse(url, 302, {"referrer-policy": "no-referrer"})
+        begun = {"user": visit.user.id, "verifier": sign_in.verifier, "back": back}
+        records.put(tx, _BEGUN, f"{provider} {sign_in.state}", begun, STATE_SECONDS)
+    return RedirectResponse(sign_in.url, 302, {"referrer-policy": "no-referrer"})
 
 
 @router.delete("/{provider}", status_code=204)

@@ -1,6 +1,5 @@
 """The routes by which an MCP client gets a token. A person signs in with one of their own, or at a connector."""
 
-import secrets
 import time
 from collections import deque
 from html import escape
@@ -125,17 +124,13 @@ async def sign_in(
     if choice == "upstream" and (
         name := await _upstream_of(door, await door.database.read(records.get, PENDING, request))
     ):
-        state, verifier, back = (
-            secrets.token_urlsafe(24),
-            secrets.token_urlsafe(48),
-            f"{http.state.origin}/oauth/upstream-callback",
-        )
-        begun = {"request": request, "provider": name, "verifier": verifier, "back": back}
-        url = await in_thread(lambda: Provider(door.directory, door.database, name).sign_in_url(back, state, verifier))
-        await door.database.write(records.put, _UPSTREAM, state, begun, SIGN_IN_SECONDS)
-        response = RedirectResponse(url, 303)
+        back = f"{http.state.origin}/oauth/upstream-callback"
+        there = await in_thread(lambda: Provider(door.directory, door.database, name).begin_sign_in(back))
+        begun = {"request": request, "provider": name, "verifier": there.verifier, "back": back}
+        await door.database.write(records.put, _UPSTREAM, there.state, begun, SIGN_IN_SECONDS)
+        response = RedirectResponse(there.url, 303)
         # Only the browser that has seen who is asking may finish.
-        response.set_cookie(_COOKIE, state, SIGN_IN_SECONDS, httponly=True, secure=back.startswith("https:"))
+        response.set_cookie(_COOKIE, there.state, SIGN_IN_SECONDS, httponly=True, secure=back.startswith("https:"))
         return response
     user = await door.keeper.identify(token.strip()) if choice == "allow" else None
     if choice == "allow" and user is None:

@@ -4,16 +4,11 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-import httpx2
-from pydantic import ValidationError
-
 from umwelten.gaia.entry import Entry
 from umwelten.gaia.github import NotGranted, NotSetUp
 from umwelten.gaia.problems import Conflict
-from umwelten.habitat.storage import RENEW_EARLY_SECONDS, Relayed
-from umwelten.infra import masking
-from umwelten.infra.errors import ServiceError, one_line
-from umwelten.infra.routes import client_options
+from umwelten.habitat.storage import RENEW_EARLY_SECONDS, NotRelayed, Relayed, ask_relay
+from umwelten.infra.errors import ServiceError
 
 
 class StorageRelay:
@@ -36,20 +31,10 @@ class StorageRelay:
 
     def _fetch(self, habitat_id: str) -> Relayed:
         try:
-            with httpx2.Client(**client_options(self._url, 10)) as client:
-                reply = client.post(
-                    self._url, json={"habitatId": habitat_id}, headers={"authorization": f"Bearer {self._key}"}
-                )
-            if reply.status_code == 404:
-                raise NotGranted(f"The SaaS has no storage for {habitat_id}")
-            if reply.status_code in (409, 410):
-                raise Conflict(f"The storage of {habitat_id} has to be connected again")
-            if not reply.is_success:
-                raise ServiceError(f"The SaaS answered {reply.status_code}")
-            found = Relayed.model_validate_json(reply.content)
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise ServiceError(f"The SaaS does not answer: {one_line(error, 200)}") from None
-        except ValidationError:
-            raise ServiceError("The SaaS's answer lacks a valid accessToken, expiresAt or folderId") from None
-        masking.learn({"STORAGE_TOKEN": found.access_token})
-        return found
+            return ask_relay(self._url, self._key, {"habitatId": habitat_id}, seconds=10)
+        except NotRelayed as error:
+            if error.status == 404:
+                raise NotGranted(f"The SaaS has no storage for {habitat_id}") from None
+            if error.status in (409, 410):
+                raise Conflict(f"The storage of {habitat_id} has to be connected again") from None
+            raise ServiceError(f"The SaaS gave no storage token: {error}") from None

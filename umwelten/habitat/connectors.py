@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import re
+import secrets
 import time
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
@@ -49,6 +51,15 @@ class Refused(InputError):
     """The provider no longer accepts a code or a refresh token."""
 
 
+@dataclass(frozen=True)
+class SignIn:
+    """One that has begun. The browser goes to `url`, and comes back with `state` and a code that needs `verifier`."""
+
+    url: str
+    state: str
+    verifier: str = field(repr=False)
+
+
 def connector_names(directory: WorkDirectory) -> list[str]:
     return sorted({*directory.config().connectors, *(["x"] if directory.secret("TWITTER_CLIENT_ID") else [])})
 
@@ -65,12 +76,13 @@ class Provider:
         self.name, self._directory, self._database = name, directory, database
         self._connector = checked(directory.config_file, _CONNECTOR, whole, "connectors", name)
 
-    def sign_in_url(self, redirect_uri: str, state: str, verifier: str) -> str:
+    def begin_sign_in(self, redirect_uri: str) -> SignIn:
+        state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
         challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
         query = {"response_type": "code", "client_id": self._client_id(), "redirect_uri": redirect_uri, "state": state}
         query |= {"code_challenge": challenge, "code_challenge_method": "S256"}
         query |= {"scope": " ".join(self._connector.scopes)} if self._connector.scopes else {}
-        return str(httpx2.URL(self._connector.authorize_url).copy_merge_params(query))
+        return SignIn(str(httpx2.URL(self._connector.authorize_url).copy_merge_params(query)), state, verifier)
 
     def redeem(self, code: str, redirect_uri: str, verifier: str) -> dict[str, Any]:
         return self._tokens(

@@ -43,6 +43,14 @@ class Grant:
     expires_at: float
 
 
+class NotRelayed(Exception):
+    """Why a relay gave no token. `status` is that of its refusal, if it refused."""
+
+    def __init__(self, cause: str, status: int = 0) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
 def has_storage(environ: Mapping[str, str]) -> bool:
     return bool(environ.get("GOOGLE_DRIVE_ACCESS_TOKEN") or _relay_url(environ))
 
@@ -57,8 +65,24 @@ class Storage:
             read_only = environ.get("GOOGLE_DRIVE_READ_ONLY", "").strip().lower() not in ("", "0", "false", "no")
             return Grant(token, environ.get("GOOGLE_DRIVE_FOLDER_ID") or "root", True, not read_only, float("inf"))
         if afresh or self._relayed is None or self._relayed.expires_at - time.time() < RENEW_EARLY_SECONDS:
-            self._relayed = _fetch(environ)
+            self._relayed = _from_gaia(environ)
         return self._relayed
+
+
+def ask_relay(url: str, key: str, body: Mapping[str, str], seconds: float = 30) -> Relayed:
+    """A Habitat asks its Gaia, and Gaia the SaaS, in the same way. This blocks."""
+    try:
+        with httpx2.Client(**client_options(url, seconds)) as client:
+            response = client.post(url, headers={"authorization": f"Bearer {key}"}, json=body)
+        if not response.is_success:
+            raise NotRelayed(f"it answered {response.status_code}", response.status_code)
+        found = Relayed.model_validate_json(response.content)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise NotRelayed(f"it does not answer ({one_line(error, 200)})") from None
+    except ValidationError:
+        raise NotRelayed("its answer lacks a valid accessToken, expiresAt or folderId") from None
+    masking.learn({"STORAGE_TOKEN": found.access_token})
+    return found
 
 
 def _relay_url(environ: Mapping[str, str]) -> str | None:
@@ -66,21 +90,14 @@ def _relay_url(environ: Mapping[str, str]) -> str | None:
     return environ.get("GAIA_STORAGE_TOKEN_URL") or (f"{gaia.rstrip('/')}/storage/token" if gaia else None)
 
 
-def _fetch(environ: Mapping[str, str]) -> Grant:
+def _from_gaia(environ: Mapping[str, str]) -> Grant:
+    # Gaia knows whose storage is meant by the habitat's own key, so it would refuse an operator's GAIA_TOKEN.
     url, key = _relay_url(environ), environ.get("HABITAT_API_KEY", "").split(",")[0].strip()
     if not (url and key):
         raise ToolError("Drive needs GOOGLE_DRIVE_ACCESS_TOKEN, or GAIA_URL and HABITAT_API_KEY")
     try:
-        with httpx2.Client(**client_options(url)) as client:
-            response = client.post(url, headers={"authorization": f"Bearer {key}"}, json={})
-        if not response.is_success:
-            cause = _REFUSALS.get(response.status_code, f"it answered {response.status_code}")
-            raise ToolError(f"Gaia gave no storage token: {cause}")
-        found = Relayed.model_validate_json(response.content)
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise ToolError(f"Gaia gave no storage token: {one_line(error, 200)}") from None
-    except ValidationError:
-        raise ToolError("Gaia's answer lacks a valid accessToken, expiresAt or folderId") from None
-    masking.learn({"STORAGE_TOKEN": found.access_token})
+        found = ask_relay(url, key, {})
+    except NotRelayed as error:
+        raise ToolError(f"Gaia gave no storage token: {_REFUSALS.get(error.status, error)}") from None
     scopes = found.scopes
     return Grant(found.access_token, found.folder_id, scopes.read, scopes.write, found.expires_at.timestamp())
