@@ -120,12 +120,15 @@ def test_a_schedule_fires_and_fires_again_after_everything_was_killed(machine):
     until(lambda: "of the schedule tick completed: Report 1." in first.err)
     kill_everything(machine, first)
     before = len(model.requests)
+    assert "Nothing fires them now" in machine.run("habitat", "schedules").err
 
     second = machine.start("worker")
 
     until(lambda: f"of the schedule tick completed: Report {before + 2}." in second.err)
     [listed] = json.loads(machine.run("habitat", "schedules", "--json").out)
-    assert listed["next"] and listed["last_task_id"]
+    assert listed["last_task_id"] and listed["last_at"] <= listed["next"]
+    shown = machine.run("habitat", "schedules")
+    assert len(re.findall(r"T\d\d:\d\d:\d\d\+00:00", shown.out)) == 2 and not shown.err
 
 
 def test_here_takes_the_current_folder_on_and_the_repl_switches_between_agents(machine):

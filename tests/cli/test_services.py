@@ -11,6 +11,7 @@ import yaml
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
+from tests.support.habitats import configure
 from tests.support.machine import ROOT
 from tests.support.parts import download
 from tests.support.postgresql import free_port
@@ -114,15 +115,21 @@ def test_with_temporal_address_that_cluster_is_used_and_gets_the_search_attribut
 
 def test_doctor_passes_a_sound_habitat_and_names_each_fault_of_a_broken_one(machine):
     machine.model([])
-    assert "PROBLEM" not in machine.run("doctor").out
+    nightly = {"name": "nightly", "cron": "@daily", "tool": "bash", "deliverTo": "telegram:42"}
+    configure(machine.work, schedules=[nightly])
+    sound = machine.run("doctor").out
+    assert "PROBLEM" not in sound
+    [unsent, asking] = [line for line in sound.splitlines() if line.startswith("warning")]
+    assert "secrets set TELEGRAM_BOT_TOKEN" in unsent and "calls bash, which will wait for approval" in asking
 
+    configure(machine.work, schedules=[nightly], approvals={"bash": "deny"})
     machine.write("STIMULUS.md", "---\nmaxToolSteps: many\n---\n")
     machine.tool("bad", "def handler(:")
     findings = json.loads(machine.run("doctor", "--json", env={"HABITAT_MODEL": "absent"}, expect=1).out)
 
     faults = {each["check"]: each["detail"] for each in findings if not each["ok"]}
     assert list(faults) == ["habitat", "tools", "model"]
-    assert "has no model absent" in faults["model"]
+    assert "has no model absent" in faults["model"] and "bash, which config.json denies" in faults["tools"]
 
 
 def test_the_settings_for_a_real_cluster_are_those_of_the_embedded_server():

@@ -6,7 +6,7 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass
 
 import typer
@@ -19,12 +19,14 @@ from umwelten.core.models.providers import EMBEDDED, find_provider
 from umwelten.core.models.resolve import runner_for
 from umwelten.core.store import reports, tasks
 from umwelten.habitat.agents.roster import existing_project_of
+from umwelten.habitat.chats import PLATFORMS, address_of
 from umwelten.habitat.composition import Composition
 from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.model_choice import model_choice
 from umwelten.habitat.persona import load_stimulus
 from umwelten.habitat.routing import broken_routes, route_for
-from umwelten.habitat.schedules import read_schedules
+from umwelten.habitat.schedules import Schedule, read_schedules
+from umwelten.habitat.tools.rules import under_rules, usable
 from umwelten.habitat.tools.sandbox import bubblewrap
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra import temporal_client
@@ -42,6 +44,17 @@ class Finding:
     check: str
     ok: bool
     detail: str
+    warnings: Sequence[str] = ()
+    """What may well be meant, and so is no problem."""
+
+
+@dataclass(frozen=True)
+class _Passed:
+    detail: str
+    warnings: Sequence[str]
+
+
+Check = Callable[[WorkDirectory], Awaitable[str | _Passed]]
 
 
 @commands.command()
@@ -49,7 +62,7 @@ def doctor(work_dir: WorkDir = None, as_json: AsJson = False) -> None:
     """Check this machine and a Habitat. It calls no model, and exits with 1 if something is wrong."""
     logging.disable(logging.WARNING)  # each problem is reported once, below
     directory = WorkDirectory.locate(work_dir, None, "HABITAT", DEFAULT_WORK_DIR)
-    checks = {
+    checks: dict[str, Check] = {
         "disk": _disk,
         "temporal": _temporal,
         "habitat": _habitat,
@@ -65,15 +78,18 @@ def doctor(work_dir: WorkDir = None, as_json: AsJson = False) -> None:
     else:
         for finding in findings:
             print(harmless(f"{'ok' if finding.ok else 'PROBLEM':<9}{finding.check:<10}{finding.detail}"))
+            for warning in finding.warnings:
+                print(harmless(f"{'warning':<9}{finding.check:<10}{warning}"))
     if not all(finding.ok for finding in findings):
         raise typer.Exit(1)
 
 
-async def _run(name: str, check: Callable[[WorkDirectory], Awaitable[str]], directory: WorkDirectory) -> Finding:
+async def _run(name: str, check: Check, directory: WorkDirectory) -> Finding:
     try:
-        return Finding(name, True, await check(directory))
+        found = await check(directory)
     except (UmweltenError, OSError) as error:
         return Finding(name, False, str(error))
+    return Finding(name, True, found) if isinstance(found, str) else Finding(name, True, found.detail, found.warnings)
 
 
 async def _disk(directory: WorkDirectory) -> str:
@@ -95,14 +111,15 @@ async def _temporal(_: WorkDirectory) -> str:
     return f"answers at {await temporal_client.locate()}"
 
 
-async def _habitat(directory: WorkDirectory) -> str:
+async def _habitat(directory: WorkDirectory) -> str | _Passed:
     if not directory.root.exists():
         return f"{directory.root} is created on first use"
     load_stimulus(directory, [])
     directory.environ()
     route_for(directory, "discord:0")  # which reads both routing files
     config = directory.config()
-    problems = [*read_schedules(directory).problems, *broken_routes(directory)]
+    listing = read_schedules(directory)
+    problems = [*listing.problems, *broken_routes(directory)]
     missing = [each.name for each in config.required_secrets if each.required and not directory.secret(each.name)]
     problems += [f"the secret {name} is required and not set" for name in missing]
     for agent in config.agents:
@@ -113,7 +130,19 @@ async def _habitat(directory: WorkDirectory) -> str:
             problems.append(str(error))
     if problems:
         raise ConfigError("; ".join(problems))
-    return str(directory.root)
+    unsent = (_why_unsent(directory, each) for each in listing.schedules.values())
+    return _Passed(str(directory.root), list(filter(None, unsent)))
+
+
+def _why_unsent(directory: WorkDirectory, schedule: Schedule) -> str | None:
+    """A bot elsewhere, or one that is given --token, may still send its answers."""
+    if schedule.disabled or not schedule.deliver_to:
+        return None
+    platform = PLATFORMS[address_of(schedule.deliver_to).platform]
+    about = f"the answers of the schedule {schedule.name} will wait for a {platform.title} bot"
+    if not directory.secret(platform.token_variable):
+        return f"{about}, which has no token; run `umwelten habitat secrets set {platform.token_variable}`"
+    return None if platform.is_installed() else f"{about}, which needs the extra {platform.name}"
 
 
 async def _bash(directory: WorkDirectory) -> str:
@@ -122,19 +151,29 @@ async def _bash(directory: WorkDirectory) -> str:
     return "confined by bubblewrap" if bubblewrap() else "not confined, for bubblewrap is missing or does not work here"
 
 
-async def _tools(directory: WorkDirectory) -> str:
+async def _tools(directory: WorkDirectory) -> _Passed:
+    """It counts those that an operator's turn gets, as /health does."""
     composition = Composition(directory)
     found = composition.current()
     composition.close()
-    idle = [each for each in read_schedules(directory).schedules.values() if each.tool and each.tool not in found.tools]
-    if problems := [
-        *found.problems,
-        *(f"the schedule {each.name} calls {each.tool}, which is no tool" for each in idle),
-    ]:
+    allowed = under_rules(found.tools.values(), directory.config(), is_operator=True)
+    problems, warnings = [*found.problems], []
+    for schedule in (each for each in read_schedules(directory).schedules.values() if each.tool):
+        about, tool = f"the schedule {schedule.name} calls {schedule.tool}", allowed.get(str(schedule.tool))
+        if schedule.tool not in found.tools:
+            problems.append(f"{about}, which is no tool")
+        elif schedule.disabled:
+            continue
+        elif tool is None:
+            problems.append(f"{about}, which config.json denies")
+        elif tool.needs_approval:
+            warnings.append(f'{about}, which will wait for approval each time; see "approvals" in config.json')
+    if problems:
         raise ConfigError("; ".join(problems))
-    added = [name for name, tool in found.tools.items() if not tool._is_built_in]
-    skills = [f"the skill {skill.name}" for skill in found.skills]
-    return ", ".join([f"{len(found.tools) - len(added)} built in", *added, *skills])
+    offered = usable(allowed.values(), directory)
+    added = [tool.name for tool in offered if not tool._is_built_in]
+    tools = ", ".join([f"{len(offered)} on offer: {len(offered) - len(added)} built in", *added])
+    return _Passed("; ".join([tools, *(f"the skill {skill.name}" for skill in found.skills)]), warnings)
 
 
 async def _store(directory: WorkDirectory) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -9,8 +10,10 @@ from umwelten.cli import common
 from umwelten.cli.tables import print_table
 from umwelten.core.store import reports
 from umwelten.habitat.host import HabitatHost
-from umwelten.habitat.schedules import Schedule, read_schedules
+from umwelten.habitat.schedules import Schedule, are_fired, read_schedules
 from umwelten.habitat.work_directory import WorkDirectory
+
+_SHOWN = ("name", "cron", "timezone", "next", "last_at", "last_state")
 
 commands = common.command_group()
 
@@ -26,9 +29,11 @@ def schedules(
     if as_json:
         common.print_json(rows)
     elif rows:
-        shown = ("name", "cron", "timezone", "next", "last_state")
-        print_table(["NAME", "CRON", "ZONE", "NEXT", "LAST"], [[row[key] or "-" for key in shown] for row in rows])
-        common.report("They fire only while `umwelten worker`, `habitat serve` or a bot runs.")
+        print_table(
+            ["NAME", "CRON", "ZONE", "NEXT", "LAST", "STATE"], [[row[it] or "-" for it in _SHOWN] for row in rows]
+        )
+        if not asyncio.run(_is_served(directory)):
+            common.report("Nothing fires them now. That takes `umwelten worker`, `habitat serve` or a bot.")
     elif not listing.problems:
         common.report(f"There are no schedules in {directory.config_file}.")
     for problem in listing.problems:
@@ -36,8 +41,12 @@ def schedules(
     raise typer.Exit(1 if listing.problems else 0)
 
 
+async def _is_served(directory: WorkDirectory) -> bool:
+    return directory.store_folder.exists() and await (await HabitatHost.open(directory)).database.read(are_fired)
+
+
 async def _described(directory: WorkDirectory, schedule: Schedule) -> dict[str, str | None]:
-    last = None
+    last, zone = None, ZoneInfo(schedule.timezone)
     if directory.store_folder.exists():
         database = (await HabitatHost.open(directory)).database
         last = next(iter(await database.read(reports.newest, 1, schedule.name)), None)
@@ -45,5 +54,6 @@ async def _described(directory: WorkDirectory, schedule: Schedule) -> dict[str, 
         **schedule.model_dump(include={"name", "cron", "timezone"}),
         "next": None if schedule.disabled else schedule.timetable().next_after(datetime.now(UTC)).isoformat(),
         "last_task_id": last.id if last else None,
+        "last_at": last.created_at.astimezone(zone).isoformat(timespec="seconds") if last else None,
         "last_state": last.state if last else None,
     }

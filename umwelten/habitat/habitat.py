@@ -24,6 +24,7 @@ from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.importing import import_session
 from umwelten.habitat.model_choice import model_choice
 from umwelten.habitat.routing import Route
+from umwelten.habitat.schedules import note_firer
 from umwelten.habitat.vault import Vault
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import one_line
@@ -158,6 +159,8 @@ class Habitat:
         await in_thread(self._host.own_tools)  # so that a broken one is reported now
         self._host.adopts_all, self._host.serving = True, self
         await (await default_engine()).serve(self._host)
+        if self._host.runs_steps:
+            await self._host.database.jot(note_firer, self._host.lease.token)
 
     async def tasks(self, *, session_id: str | None = None, limit: int | None = None) -> list[Task]:
         """This Habitat's Tasks, newest first."""

@@ -11,9 +11,10 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Self
 
 from pydantic import AliasChoices, Field, JsonValue, TypeAdapter, model_validator
+from sqlalchemy import Connection
 
 from umwelten.core.interaction import TurnOptions
-from umwelten.core.store import records, sessions
+from umwelten.core.store import owners, records, sessions
 from umwelten.core.task import checked_id
 from umwelten.core.timetable import Timetable
 from umwelten.habitat.chats import PLATFORMS, address_of
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 
 USER = "schedule"
 _SEEN = "schedule-seen"
+_FIRER = "schedule-firer"
+_MOST_FIRERS = 1000
 
 
 class Schedule(Section):
@@ -98,6 +101,18 @@ def drop_schedule(directory: WorkDirectory, name: str) -> bool:
                 it for it in config["schedules"] if not isinstance(it, dict) or it.get("name") != name
             ]
     return is_there
+
+
+def note_firer(tx: Connection, owner: str) -> None:
+    """The process with this lease fires the schedules for as long as it holds it."""
+    for each in records.all_of(tx, _FIRER, _MOST_FIRERS):
+        if not owners.is_alive(tx, each):
+            records.take(tx, _FIRER, each)
+    records.put(tx, _FIRER, owner, owner)
+
+
+def are_fired(tx: Connection) -> bool:
+    return any(owners.is_alive(tx, each) for each in records.all_of(tx, _FIRER, _MOST_FIRERS))
 
 
 class Schedules:
