@@ -23,6 +23,7 @@ _HOSTED_FILE = re.compile(r"/agents/[^/]+(/(?!mcp/?$).*)?")
 # The Shell's own code, which an MCP Apps host runs in a sandbox of its own.
 _SHELL_CODE = re.compile(r"/shell/((components|lib|styles|substrate|vendor)/[\w-]+|[\w-]+)\.(js|css)")
 _PROBES = ("/health", "/ready", "/metrics", "/api/activity", "/api/sleep")
+_HOW_TO_GET_IN = "Send `Authorization: Bearer TOKEN`. The operator makes a token with `umwelten token USER -w DIR`."
 
 
 def is_public(method: str, path: str) -> bool:
@@ -31,6 +32,15 @@ def is_public(method: str, path: str) -> bool:
 
 def _is_hosted_file(method: str, path: str) -> bool:
     return method == "GET" and bool(_HOSTED_FILE.fullmatch(path))
+
+
+class _Unknown(Refusal):
+    """Clients compare `error` with "Unauthorized", so the remedy stands beside it. OpenAI's show only a message."""
+
+    def body(self, path: str) -> dict[str, object]:
+        if path.startswith("/v1/"):
+            return Refusal(self.status, f"{self}. {_HOW_TO_GET_IN}").body(path)
+        return super().body(path) | {"hint": _HOW_TO_GET_IN}
 
 
 class _AskForToken(Refusal):
@@ -66,7 +76,7 @@ class HabitatPolicy:
             if resource:
                 told["resource_metadata"] = f"{origin}/.well-known/oauth-protected-resource{quote(resource[0])}"
             challenge = ", ".join(f'{name}="{value}"' for name, value in told.items())
-            raise Refusal(401, "Unauthorized", {"www-authenticate": f"Bearer {challenge}".strip()})
+            raise _Unknown(401, "Unauthorized", {"www-authenticate": f"Bearer {challenge}".strip()})
         if path not in _PROBES:
             if door.is_asleep:
                 raise Refusal(503, "This habitat is going to sleep; send the request again", RETRY_SOON | {ASLEEP: "1"})

@@ -104,8 +104,9 @@ def test_a_stranger_and_another_user_get_nothing_from_any_route(served, ada, rou
     for caller in (served.stranger, served.client("not-a-token")):
         for _, route, response in walk(caller, routes, private):
             if route not in PUBLIC:
-                error = response.json()["error"]
-                assert (response.status_code, error["message"] if "/v1/" in route else error) == (401, "Unauthorized")
+                told = response.json()
+                error, hint = told["error"]["message"].split(". ", 1) if "/v1/" in route else told.values()
+                assert (response.status_code, error) == (401, "Unauthorized") and "`umwelten token " in hint
             assert not leaks(response), route
     for method, route, response in walk(served.user(), routes, private):
         assert not leaks(response), route
