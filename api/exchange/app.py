@@ -33,7 +33,8 @@ log = logging.getLogger(__name__)
 
 PING_SECONDS = 30
 _CODES = {403: "forbidden", 404: "not_found", 405: "method_not_allowed", 408: "request_timeout", 413: "body_too_large"}
-_ALWAYS = [(b"x-content-type-options", b"nosniff")]
+# An answer without CORS headers varies too: a cache must not hand it to a page that would have got them.
+_ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"vary", b"origin")]
 
 
 async def serve(

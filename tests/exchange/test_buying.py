@@ -301,6 +301,22 @@ def test_a_habitat_is_told_at_once_which_capability_is_missing(mycel, upstream, 
     assert "missing-capability (it needs tool-calling)" in told and "attempts" not in told
 
 
+def test_a_mistyped_model_is_final_and_told_the_offers_and_a_withdrawn_one_may_come_back(mycel, upstream):
+    model, forbidden, away = mycel.model(upstream.url()), mycel.model(upstream.url()), name("unpriced")
+    supplier, _ = mycel.supplier(name("model"))
+    for published in ([{"model": away, "capabilities": ["chat"], "servingMode": "adapted"}], []) * 2:
+        mycel.write(offers.publish, supplier, {"offers": published})
+
+    mistyped, withdrawn = mycel.buyer().ask(f"{model}x"), mycel.buyer().ask(away)
+    limited = mycel.buyer(models=[model]).ask(f"{forbidden}x")
+
+    assert refusal(mistyped) == refusal(withdrawn) == (503, "no_eligible_offer")
+    assert [each.headers.get("x-should-retry") for each in (mistyped, withdrawn)] == ["false", None]
+    assert f'no model "{model}x"; on offer: {model}, ' in mistyped.json()["error"]["message"]
+    assert limited.json()["error"]["message"].endswith(f"on offer: {model}")
+    assert mistyped.headers["vary"] == "origin"
+
+
 def test_a_prompt_goes_only_where_it_fits(mycel, upstream):
     buyer, model = mycel.buyer(), mycel.model(upstream.url("small"), contextTokens=300)
     mycel.supplier(model, upstream.url("large"), Prices(0, 0, 10**8, 10**9), contextTokens=3000)

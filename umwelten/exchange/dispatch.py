@@ -78,9 +78,10 @@ class Dispatch:
         order = self._order
         if self._choice is None:
             listed = await self._means.database.read(offers.listed, order.model)
+            unknown = None if listed else await self._refusal_if_unknown()
             self._choice = selection.choose(listed, order.needs, self._means.connections.open)
-        if not self._choice.ranked:
-            self._answer = self._choice.refusal(order.model, order.needs)
+            if not self._choice.ranked:
+                self._answer = unknown or self._choice.refusal(order.model, order.needs)
         self.moved_at = time.monotonic()
         return [each.supplier.id for each, _ in self._choice.ranked]
 
@@ -117,6 +118,13 @@ class Dispatch:
         with contextlib.suppress(DatabaseError):
             amount = await self._means.database.jot(holds.extend, self.id, prices.charge(prompt, tokens))
             self.tokens = max(self.tokens, prices.tokens_within(amount, prompt))
+
+    async def _refusal_if_unknown(self) -> Refused | None:
+        means, model, allowed = self._means, self._order.model, self._order.buyer.application.models
+        if await means.database.read(offers.is_known, model):
+            return None
+        catalogue = selection.catalogue(await means.database.read(offers.listed), means.connections.open)
+        return selection.unheard_of(model, [it["id"] for it in catalogue if not allowed or it["id"] in allowed])
 
     def _at(self, place: int) -> tuple[Listed, Prices]:
         assert self._choice is not None

@@ -94,6 +94,12 @@ def listed(tx: Connection, model: str | None = None) -> list[Listed]:
     ]
 
 
+def is_known(tx: Connection, model: str) -> bool:
+    """Of a model that has no Offer now: it has had one, or the operator has set terms for one."""
+    terms = select(TERMS).where(TERMS.c.model == model, TERMS.c.supplier_id != ANY)
+    return tx.execute(terms.limit(1)).first() is not None
+
+
 def publish(tx: Connection, supplier_id: str, given: object) -> dict[str, Any]:
     """Replace all of a Supplier's Offers, or none of them."""
     lock_books(tx)
@@ -114,6 +120,10 @@ def publish(tx: Connection, supplier_id: str, given: object) -> dict[str, Any]:
     checked = {each.model: each for each in map(_checked, offers)}
     if len(checked) < len(offers):
         raise Refused(400, "invalid_offer", "A model is offered twice")
+    # Terms outlast an Offer, so by them a model whose Supplier is away is told from a mistyped one.
+    without_terms = select(OFFERS.c.model).outerjoin(TERMS, _ON_TERMS).where(TERMS.c.model.is_(None))
+    for withdrawn in {*tx.scalars(without_terms.where(OFFERS.c.supplier_id == supplier_id))} - {*checked}:
+        tx.execute(TERMS.insert().values(model=withdrawn, supplier_id=supplier_id, enabled=True))
     tx.execute(OFFERS.delete().where(OFFERS.c.supplier_id == supplier_id))
     for model, offer in checked.items():
         row = {"offer": offer.model_dump(exclude_none=True), "published_at": time.time()}

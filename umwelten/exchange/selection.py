@@ -1,5 +1,6 @@
 """Which Offers can take a request, which of them is best, and the catalogue that buyers see."""
 
+import difflib
 import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from umwelten.exchange.prices import MILLION, Prices
 from umwelten.exchange.refusals import FINAL, Refused
 
 STALE_SECONDS = 15 * 60
+MOST_NAMED = 8
 TOO_LONG = "prompt-too-long"
 WEIGHTS = {"price": 1.0, "throughput": 0.4, "ttft": 0.4, "batches": 0.3}
 Json = dict[str, Any]
@@ -48,10 +50,18 @@ class Choice:
             "insufficient-context": [f"{needs.context_tokens:,} tokens"],
         }
         named = [f"{it} (it needs {', '.join(sorted(wanted[it]))})" if it in wanted else it for it in reasons]
-        told = f"No Offer of {model} can take this request: {', '.join(named) or 'nobody offers it'}"
+        told = f"No Offer of {model} can take this request: {', '.join(named) or 'nobody offers it now'}"
         is_lasting = reasons and {*reasons} <= {*wanted, "model-not-allowed"}
         considered = [{"model": model, "eligible": False, "reason": it} for it in reasons]
         return Refused(503, "no_eligible_offer", told, FINAL if is_lasting else None, considered=considered)
+
+
+def unheard_of(model: str, on_offer: Sequence[str]) -> Refused:
+    """Its status and code are those of any model without an Offer. The likest names come first."""
+    named = difflib.get_close_matches(model, on_offer, MOST_NAMED, cutoff=0)
+    more = f" and {len(on_offer) - len(named):,} more" if len(on_offer) > len(named) else ""
+    told = f'There is no model "{model}"; ' + (f"on offer: {', '.join(named)}{more}" if named else "none is on offer")
+    return Refused(503, "no_eligible_offer", told, FINAL, param="model", considered=[])
 
 
 def obstacle_to(listed: Listed, needs: Needs, connected: Container[str]) -> str | None:
