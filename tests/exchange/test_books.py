@@ -261,7 +261,7 @@ def test_an_operator_sets_up_grants_reads_statements_and_settles(own, upstream):
     for user in ("ada", "@bob"):
         assert buyer.ask("big", headers={"authorization": f"Bearer {key}", "x-mycel-end-user": user}).status_code == 200
 
-    assert "4999300 micro-dollars ($4.9993)" in run("balance", "acme").out
+    assert "$4.9993 (4999300 micro-dollars)" in run("balance", "acme").out
     assert "client:acme pays" in run("balance", "shop", "--user", "newcomer").err
     assert "acmee" in own.machine.run("mycel", "usage", "--client", "acmee", expect=1).err
     assert "Nothing was bought" in run("usage", "--month", "9999-12").err

@@ -127,7 +127,7 @@ def test_one_sign_in_serves_the_habitat_and_is_refreshed(machine, port):
 
     with serving(port, "oauth") as server:
         signed_in = machine.run("mcp", "connect", "--url", url, "--oauth-port", "0", env={"BROWSER": str(browser)})
-        assert "pay.now" in signed_in.out
+        assert "  pid      Its process.\n  pay.now\n" in signed_in.out
         time.sleep(2)  # the life of an access token
         assert machine.run("habitat", "Which?").out == f"{server.pid}\n"
         assert "signed out" in machine.run("mcp", "chat", "--url", url, "--logout").err

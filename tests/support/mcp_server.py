@@ -64,6 +64,7 @@ def main(port=None, oauth=None):
 
     @server.tool()
     def pid() -> str:
+        """Its process."""
         return str(os.getpid())
 
     @server.tool(name="pay.now")

@@ -27,6 +27,9 @@ from umwelten.infra.threads import in_thread
 from umwelten.protocols.mcp_client import McpError
 from umwelten.protocols.mcp_tools import text_of, tools_of
 
+# A longer one sticks out, so that it does not push every description off the screen.
+WIDEST_NAME = 48
+
 commands = common.command_group()
 mcp = common.command_group("Try an MCP server. Name it with --command, --url, or --server for one of a Habitat's.")
 commands.add_typer(mcp, name="mcp")
@@ -67,9 +70,9 @@ def connect(
     lines = [f"{(found['server'] or {}).get('name', 'The server')} speaks MCP {found['protocol']}."]
     for kind in ("tools", "resources", "prompts"):
         lines += [f"\n{kind.title()}"] if found[kind] else []
-        lines += [
-            f"  {each.get('uri') or each['name']}  {one_line(each.get('description', ''), 100)}" for each in found[kind]
-        ]
+        named = [(each.get("uri") or each["name"], one_line(each.get("description", ""), 100)) for each in found[kind]]
+        width = max((len(name) for name, _ in named if len(name) <= WIDEST_NAME), default=0)
+        lines += [f"  {name:<{width}}  {description}".rstrip() for name, description in named]
     return _show(json.dumps(found, indent=2) if as_json else "\n".join(lines))
 
 

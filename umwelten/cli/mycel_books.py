@@ -82,7 +82,7 @@ def balance(
         found = {name: read(tx, account) for name, read in reads.items()}
     more = "".join(f", {name.replace('_', ' ')} {dollars(it)}" for name, it in found.items() if name != "balance")
     is_simple = found["available"] == found["balance"] and not found["held"]
-    plain = f"{account}: {found['balance']} micro-dollars ({dollars(found['balance'])}){'' if is_simple else more}"
+    plain = f"{account}: {dollars(found['balance'])} ({found['balance']} micro-dollars){'' if is_simple else more}"
     print(json.dumps({"account": account, **found}, indent=2) if as_json else plain)
 
 
