@@ -16,8 +16,11 @@ from tests.support.waiting import until
 from umwelten import ConfigError
 from umwelten.core.models.providers import PROVIDERS
 from umwelten.exchange import ledger, offers
+from umwelten.infra.errors import ServiceError
+from umwelten.supplier import managed
 from umwelten.supplier.headroom import saturation_of
-from umwelten.supplier.state import Folder
+from umwelten.supplier.runtimes import Backend
+from umwelten.supplier.state import Folder, Options
 
 
 @pytest.fixture
@@ -157,3 +160,16 @@ def test_the_real_model_is_bought_by_the_official_client_and_by_a_habitat_and_is
     mycel.assert_balanced()
     os.killpg(int((machine.home / ".umwelten/supplier/runtime.pid").read_text().split()[0]), signal.SIGKILL)
     until(lambda: "Offering nothing" in process.err and process.err.count(f"Offering {model}") == 2, "it to come back")
+
+
+async def test_a_managed_runtime_that_never_answers_is_reported_and_stopped(tmp_path, monkeypatch):
+    (program := tmp_path / "mute").write_text("#!/bin/sh\nexec sleep 30\n")
+    program.chmod(0o755)
+    monkeypatch.setattr(managed, "START_SECONDS", 0.2)
+
+    async with Backend() as backend:
+        runtime = managed.Managed(Options(binary=str(program), port=0), tmp_path, backend, [])
+        with pytest.raises(ServiceError, match=r"did not answer within 0\.2 s; see .*runtime\.log"):
+            await runtime.start()
+
+    assert not runtime.is_alive

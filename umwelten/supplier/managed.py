@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -61,12 +62,7 @@ class Managed:
                 start_new_session=True,
             )
         write_atomically(self._folder / "runtime.pid", f"{self._process.pid}\n{ProcessId.of(self._process.pid)}\n")
-        for _ in range(START_SECONDS * 10):
-            if await self._backend.look(self._runtime, "/api/version"):
-                break
-            if not self.is_alive:
-                raise ServiceError(f"The managed runtime did not start; see {self._folder / 'runtime.log'}")
-            await asyncio.sleep(0.1)
+        await self._wait_until_up()
         self._models = self._models or await in_thread(
             lambda: [self._install(it, program, environment) for it in self._wanted]
         )
@@ -105,6 +101,16 @@ class Managed:
                     )
                 )
         return found
+
+    async def _wait_until_up(self) -> None:
+        deadline, see = time.monotonic() + START_SECONDS, f"see {self._folder / 'runtime.log'}"
+        while not await self._backend.look(self._runtime, "/api/version"):
+            if not self.is_alive:
+                raise ServiceError(f"The managed runtime did not start; {see}")
+            if time.monotonic() > deadline:
+                await in_thread(self.stop)  # left alive, it would never be started again
+                raise ServiceError(f"The managed runtime did not answer within {START_SECONDS} s; {see}")
+            await asyncio.sleep(0.1)
 
     def _program(self) -> str:
         if self._options.binary is None:
