@@ -169,10 +169,11 @@ class _Exchange:
                 return
             reply, is_first = await self._send(), True
             try:
-                async for line in reply.aiter_lines():
-                    if line.startswith("data:"):
-                        if not (is_first and _is_a_task(line[5:])):  # the stream has had its Task
-                            yield f"{line}\n\n".encode()
+                # Not `aiter_lines`, which would also end a line at a U+2028 in somebody's text.
+                async for event in httpx2.EventSource(reply, max_event_size=None):
+                    if event.data:
+                        if not (is_first and _is_a_task(event.data)):  # the stream has had its Task
+                            yield f"data: {event.data}\n\n".encode()
                         is_first = False
             finally:
                 await asyncio.shield(reply.aclose())

@@ -54,6 +54,8 @@ def test_events_read_the_same_however_their_bytes_are_cut(sent, ending, has_mark
     events = Events()
     assert asyncio.run(read()) == sent
     assert [data.decode() for piece in pieces for data in events.feed(piece)] == sent
+    events, with_lone_cr = Events(), cut_up(text.replace("\n", "\r").encode(), cuts)
+    assert [data.decode() for piece in with_lone_cr for data in events.feed(piece)] == sent
 
 
 SECRETS = {"SHORT": "tea-12", "LONG": "tea-12-34", "ROUND": "abc-abc", "URL": "db://me:tea-12@host"}

@@ -59,7 +59,7 @@ class Gaia:
 
     def events(self, *path: str, body: object) -> Iterator[dict[str, Any]]:
         with self._request("POST", path, json=body, headers={"accept": "text/event-stream"}) as reply:
-            yield from (json.loads(line[5:]) for line in reply.iter_lines() if line.startswith("data:"))
+            yield from (json.loads(event.data) for event in httpx2.EventSource(reply) if event.data)
 
     @contextlib.contextmanager
     def _request(self, method: str, path: tuple[str, ...], **options: Any) -> Iterator[httpx2.Response]:

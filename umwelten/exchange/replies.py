@@ -74,12 +74,15 @@ class Events:
 
     def __init__(self) -> None:
         self._rest, self._lines = bytearray(), list[bytes]()
-        self._size = 0
+        self._size, self._is_after_cr = 0, False
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         self._size += len(data)
         if self._size > MOST_BYTES:
             raise SupplyFailure("its reply is too large")
+        if data:  # a line ends with LF, CR or both, and a cut may fall between the two
+            data, self._is_after_cr = data.removeprefix(b"\n") if self._is_after_cr else data, data.endswith(b"\r")
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         self._rest += data
         if b"\n" not in data:
             return

@@ -43,7 +43,7 @@ async def chunks_of(backend: Backend, served: Served, body: Json) -> AsyncGenera
         if (status := await anext(reply)) != 200:
             raise Lacks(f"HTTP {status!r}")
         async for data in reply:
-            *lines, rest = (rest + bytes(data)).split(b"\n")
+            *lines, rest = (rest + bytes(data)).replace(b"\r", b"\n").split(b"\n")
             for line in (line for line in lines if line.startswith(b"data:") and b"{" in line):
                 yield json.loads(line[5:])
 
