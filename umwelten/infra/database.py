@@ -39,6 +39,7 @@ class Database:
         self.name = name
         self.schema = schema
         self._engine = engine
+        self._idle: list[Connection] = []
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="umwelten-database")
         # SQLite has one writer. Queueing for it here is fair and prompt; its own busy handler sleeps.
         self._writer = None if schema else threading.Lock()
@@ -88,7 +89,7 @@ class Database:
         if writer and not writer.acquire(blocking=wait):
             raise _TryAgain
         try:
-            with self._engine.begin() as tx:
+            with self._connection() as tx, tx.begin():
                 if self.schema is None:
                     _begin_sqlite(tx, mode, wait)
                 yield tx
@@ -102,6 +103,23 @@ class Database:
         finally:
             if writer:
                 writer.release()
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        """SQLite's stay checked out, because the pool's bookkeeping takes longer than most transactions."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._engine.connect()
+        try:
+            yield connection
+        except BaseException:
+            connection.close()
+            raise
+        if self.schema is None and len(self._idle) < THREADS:
+            self._idle.append(connection)
+        else:
+            connection.close()
 
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run("read", lambda tx: work(tx, *args, **kwargs))
@@ -149,6 +167,9 @@ class Database:
 
     def close(self) -> None:
         """Drop the connections. A later transaction opens new ones."""
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop().close()
         self._engine.dispose()
 
 
