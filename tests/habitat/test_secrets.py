@@ -37,6 +37,17 @@ async def test_a_setting_that_would_send_keys_elsewhere_asks_first(drive):
         await drive("secrets_set", name="OPENAI_BASE_URL", value="http://example.com")
 
 
+async def test_a_secret_that_is_one_of_our_own_words_breaks_no_turn(drive, monkeypatch):
+    monkeypatch.setattr(masking, "_known", masking._known)  # so that later tests have forgotten them
+    masking.learn({"PGSSLMODE": "require", "STAGE": "status"})
+
+    with pytest.raises(ApprovalRequired) as parked:
+        await drive("secrets_set", name="OPENAI_BASE_URL", value="http://example.com/require")
+
+    assert (await parked.value.task.describe()).state == "input-required"
+    assert "require" not in str(parked.value.approvals[0].arguments)
+
+
 async def test_a_value_is_masked_in_results_errors_and_logs_and_the_mask_is_not_written_back(drive, work, caplog):
     caplog.set_level(logging.DEBUG, "umwelten")
     handler = """

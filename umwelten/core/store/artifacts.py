@@ -11,7 +11,6 @@ from umwelten.core.store import event_log, tasks
 from umwelten.core.store.rows import ARTIFACTS, TASKS
 from umwelten.core.store.tables import ArtifactRow, TaskRow
 from umwelten.core.store.visibility import Viewer
-from umwelten.infra.masking import masked
 
 _OF_TASK = ARTIFACTS.table.select().where(ARTIFACTS.c.task_id == bindparam("task")).order_by(ARTIFACTS.c.created_at)
 _WITH_TASK = ARTIFACTS.table.select().join(TASKS.table).order_by(ARTIFACTS.c.created_at.desc())
@@ -21,7 +20,7 @@ def add(tx: Connection, task: TaskRow, artifact: Artifact) -> None:
     """A call that is run again publishes nothing twice."""
     root = tasks.lock(tx, tasks.root_of(task))
     if ARTIFACTS.find(tx, artifact.id) is None:
-        artifact = Artifact.model_validate(masked(artifact.model_dump()))
+        artifact = event_log.masked_record(artifact)
         row = {"id": artifact.id, "task_id": root.id, "address": artifact.file or artifact.uri, "artifact": artifact}
         ARTIFACTS.insert(tx, row | {"created_at": time.time()})
         event_log.append(tx, root.id, [ArtifactEvent(artifact=artifact)])

@@ -1,14 +1,19 @@
 """A Task's stored events, which is how followers in other processes see it."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from sqlalchemy import Connection, bindparam, func, select
 
 from umwelten.core.events import Delta, Event
+from umwelten.core.messages import Frozen
 from umwelten.core.store.prepared import Prepared
 from umwelten.core.store.rows import EVENTS
 from umwelten.infra.masking import is_masking, masked
 
+R = TypeVar("R", bound=Frozen)
+
+_OUR_WORDS = {"kind", "state", "id", "task_id", "tool", "agent", "connect", "media_type", "strategy"}
 _AFTER = Prepared(
     EVENTS.table.select()
     .where(EVENTS.c.task_id == bindparam("task"), EVENTS.c.id > bindparam("cursor"))
@@ -33,4 +38,11 @@ def _masked(event: Event) -> Event:
     """On the way out too, for what has become a secret since. Streamed text has offsets, and is masked as it comes."""
     if not is_masking() or isinstance(event, Delta):
         return event
-    return type(event).model_validate(masked(event.model_dump()))
+    return masked_record(event)
+
+
+def masked_record(record: R) -> R:
+    """Our own words stay, since a secret may be as plain as `require`."""
+    fields = ((name, value) for name, value in record if name not in _OUR_WORDS)
+    changes = {name: masked_record(value) if isinstance(value, Frozen) else masked(value) for name, value in fields}
+    return record.model_copy(update=changes)
