@@ -1,10 +1,15 @@
 """The activities of the Dispatch workflow. A request that has been answered already needs no more of them."""
 
+import logging
+
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 
 from umwelten.activities.dispatch_contracts import Attempt, Receipt
 from umwelten.exchange import holds
 from umwelten.exchange.exchange import Exchange
+
+log = logging.getLogger(__name__)
 
 
 class DispatchActivities:
@@ -35,3 +40,9 @@ class DispatchActivities:
         if found is None:
             return Receipt("refused")
         return Receipt(found.outcome or "open", found.prompt_tokens, found.completion_tokens, found.charge, found.cost)
+
+
+def for_temporal(error: BaseException) -> ApplicationError:
+    if isinstance(error, Exception) and activity.info().attempt == 1:
+        log.error("Activity %s failed", activity.info().activity_type, exc_info=error)
+    return ApplicationError("see the Exchange's log", type=type(error).__name__)

@@ -1,14 +1,12 @@
-"""The filter on every activity's failure. An exception's text may quote a prompt, so Temporal gets only its kind."""
+"""The ways in which the activities of a Host fail, and what Temporal is told of each."""
 
 import asyncio
 import logging
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from umwelten.core.host import Host
 from umwelten.core.turn.executions import Interrupted
@@ -35,25 +33,9 @@ def host_of(hosts: Mapping[str, Host], store: str) -> Host:
     return hosts[store]
 
 
-class FailureFilter(Interceptor):
-    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
-        return _Filtered(next)
-
-
-class _Filtered(ActivityInboundInterceptor):
-    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
-        try:
-            return await super().execute_activity(input)
-        except asyncio.CancelledError:
-            if not activity.is_worker_shutdown():
-                raise
-            failure = _for_temporal(Interrupted())
-        except Exception as error:
-            failure = _for_temporal(error)
-        raise failure  # outside the handler, so that the original is not attached to it
-
-
-def _for_temporal(error: Exception) -> ApplicationError:
+def for_temporal(error: BaseException) -> ApplicationError:
+    if isinstance(error, asyncio.CancelledError):
+        error = Interrupted()
     kind, expected = type(error).__name__, ApplicationErrorCategory.BENIGN
     if isinstance(error, ModelFailed):
         delay = None if error.retry_in_seconds is None else timedelta(seconds=error.retry_in_seconds)

@@ -8,7 +8,8 @@ from temporalio.worker import Worker
 from umwelten.activities.dialogue import DialogueActivities
 from umwelten.activities.digest import DigestActivities
 from umwelten.activities.evaluation import EvaluationActivities
-from umwelten.activities.failures import FailureFilter
+from umwelten.activities.failures import for_temporal
+from umwelten.activities.filtering import FailureFilter
 from umwelten.activities.firing import FiringActivities
 from umwelten.activities.push import PushActivities
 from umwelten.activities.reply import ReplyActivities
@@ -48,4 +49,4 @@ def assemble(client: Client, queue: str, hosts: Mapping[str, Host]) -> Worker:
         ReplyActivities(hosts).reply,
         StewardActivities(hosts).take_step,
     ]
-    return new_worker(client, queue, WORKFLOWS, activities, FailureFilter())
+    return new_worker(client, queue, WORKFLOWS, activities, FailureFilter(for_temporal))

@@ -8,8 +8,9 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from umwelten.activities.dispatch import DispatchActivities
+from umwelten.activities.dispatch import DispatchActivities, for_temporal
 from umwelten.activities.dispatch_contracts import LONGEST
+from umwelten.activities.filtering import FailureFilter
 from umwelten.exchange.exchange import Exchange
 from umwelten.infra import temporal_client
 from umwelten.infra.errors import ServiceError, one_line
@@ -63,7 +64,8 @@ class DispatchWorker:
 
     def _assemble(self, client: Client) -> Worker:
         own = self._activities
-        return new_worker(client, self._queue, [Dispatch], [own.choose, own.hold, own.relay, own.settle])
+        activities = [own.choose, own.hold, own.relay, own.settle]
+        return new_worker(client, self._queue, [Dispatch], activities, FailureFilter(for_temporal))
 
     async def _connect(self) -> Client:
         self._client = await temporal_client.connect()
