@@ -6,7 +6,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import text
+from sqlalchemy import create_engine, text
 from sqlmodel import SQLModel
 
 from tests.support.postgresql import free_port
@@ -57,6 +57,13 @@ def test_a_file_that_is_no_database_is_named_and_not_overwritten(tmp_path):
         opening.open_sqlite(tmp_path)
 
     assert (tmp_path / "store.db").read_text() == "my notes " * 100
+
+
+def test_running_out_of_connections_is_an_outage_like_any_other(tmp_path):
+    engine = create_engine(f"sqlite:///{tmp_path}/a.db", pool_size=1, max_overflow=0, pool_timeout=0.01)
+
+    with engine.connect(), pytest.raises(DatabaseError, match="timed out"), Database(engine, "a").transaction("jot"):
+        pass
 
 
 def test_an_unreachable_database_is_named_without_its_password():

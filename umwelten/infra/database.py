@@ -93,7 +93,7 @@ class Database:
                 if self.schema is None:
                     _begin_sqlite(tx, mode, wait)
                 yield tx
-        except (exc.DBAPIError, sqlite3.Error) as error:
+        except (exc.DBAPIError, exc.TimeoutError, sqlite3.Error) as error:  # a timeout is the pool's
             original = getattr(error, "orig", error)
             cause = str(original).partition("\n")[0]
             is_deadlock = getattr(original, "sqlstate", None) == "40P01"
