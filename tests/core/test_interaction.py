@@ -2,12 +2,16 @@
 
 import asyncio
 import threading
+from unittest.mock import AsyncMock
 
 import pytest
 
 from tests.support.waiting import eventually
 from umwelten import InputError, Interaction, Stimulus, TaskCanceled, TaskFailed, ToolContext, tool
+from umwelten.core.response_stream import as_text
+from umwelten.core.store import turns
 from umwelten.testing import Call, Reply, ScriptedModel
+from umwelten.workers.reconciler import Reconciler
 
 pytestmark = pytest.mark.usefixtures("engine", "either_store")
 
@@ -227,6 +231,29 @@ async def test_steering_joins_the_running_turn_before_its_next_model_call():
 
     assert (await task.result()).content == "re In French!"
     assert not await task.steer("Too late.")
+
+
+async def test_the_text_of_a_steered_turn_goes_on_in_a_new_paragraph():
+    release = threading.Event()
+    model = ScriptedModel([lambda _: release.wait(60) and "Hello.", "Salut."])
+    task = await Interaction(model).send("Greet me.")
+    await eventually(lambda: model.requests)
+
+    await task.steer("In French!")
+    release.set()
+
+    assert "".join([text async for text in as_text(task.events())]) == "Hello.\n\nSalut."
+
+
+async def test_a_message_whose_sender_is_canceled_as_it_is_stored_is_still_answered(monkeypatch):
+    model, loop, store = ScriptedModel(["Hello."]), asyncio.get_running_loop(), turns.submit
+    monkeypatch.setattr(turns, "submit", lambda *given: loop.call_soon_threadsafe(sending.cancel) and store(*given))
+    monkeypatch.setattr(Reconciler, "due", AsyncMock(return_value=[]))  # as before a store's first turn
+
+    sending = asyncio.ensure_future(Interaction(model).send("Greet me."))
+
+    await eventually(lambda: model.requests)
+    assert sending.cancelled()
 
 
 async def test_a_turn_that_has_used_its_tool_steps_ends_with_that_reason():

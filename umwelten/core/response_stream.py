@@ -81,11 +81,11 @@ def as_events(events: AsyncIterator[Event]) -> AsyncIterator[Event]:
 async def as_text(events: AsyncIterator[Event]) -> AsyncIterator[str]:
     """Text that was given out cannot be taken back, so a retry gives only what is new, or else starts a new line."""
     shown = written = gap = ""
-    async for event in events:
+    async for event, begins_reply in _marking_replies(events):
+        if begins_reply:
+            shown, written, gap = "", "", "\n\n" if shown else gap
         if isinstance(event, RetryEvent):
             written = ""
-        elif isinstance(event, ToolCallEvent):
-            shown, written, gap = "", "", "\n\n" if shown else gap
         elif isinstance(event, TextEvent) and written == shown:
             yield gap + event.text
             shown = written = written + event.text
@@ -98,13 +98,23 @@ async def as_text(events: AsyncIterator[Event]) -> AsyncIterator[str]:
 async def as_partial_objects(events: AsyncIterator[Event]) -> AsyncIterator[JsonValue]:
     """Each is all that has come so far, as plain JSON values. After a retry or a repair they start again."""
     text, parsed, last = "", 0, None
-    async for event in events:
-        if isinstance(event, RetryEvent | ToolCallEvent):
+    async for event, begins_reply in _marking_replies(events):
+        if begins_reply or isinstance(event, RetryEvent):
             text, parsed = "", 0
-        elif isinstance(event, TextEvent | AnswerEvent):
+        if isinstance(event, TextEvent | AnswerEvent):
             text = text + event.text if isinstance(event, TextEvent) else event.response.content
             # Parsing it all again for every token would take quadratic time.
             if isinstance(event, AnswerEvent) or len(text) - parsed > parsed // 200:
                 parsed, partial = len(text), partial_object(text)
                 if partial is not None and partial != last:
                     yield (last := partial)
+
+
+async def _marking_replies(events: AsyncIterator[Event]) -> AsyncIterator[tuple[Event, bool]]:
+    """With each event, whether the text so far is a whole reply: a tool call follows it, or the turn was steered."""
+    step = None
+    async for event in events:
+        is_steered = isinstance(event, TextEvent) and step not in (None, event.step)
+        if isinstance(event, TextEvent | RetryEvent):  # a retry may be a new step, and is still the same reply
+            step = event.step if isinstance(event, TextEvent) else None
+        yield event, is_steered or isinstance(event, ToolCallEvent)

@@ -1,5 +1,6 @@
 """Turning what a caller gave into a stored Task, and starting it."""
 
+import asyncio
 import base64
 import binascii
 import uuid
@@ -39,6 +40,19 @@ async def submit(
     reply_to: ChatAddress | None = None,
 ) -> TaskHandle:
     """With `reply_to`, that chat is owed the outcome from the same commit on, and a refusal is told there."""
+    # A Task that is stored has to be started too, even if its caller is canceled in between.
+    return await asyncio.shield(_submit(host, envelope, spec, equipment, prompt, refusal, reply_to))
+
+
+async def _submit(
+    host: Host,
+    envelope: Envelope,
+    spec: TaskSpec,
+    equipment: Equipment,
+    prompt: Message | None,
+    refusal: ConfigError | None,
+    reply_to: ChatAddress | None,
+) -> TaskHandle:
     engine, task_id = await default_engine(), envelope.task_id
     await host.lease.hold()
     placement = jobs.Placement(host.lease.token, engine.queue_for(host))
