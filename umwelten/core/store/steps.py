@@ -100,12 +100,14 @@ def claim(
         if step.owner != owner and owners.is_alive(tx, step.owner):
             return "busy"
         end_processes(step)
-        if effect == "once" or (step.call and step.attempts >= MAX_INTERRUPTIONS):
+        # A tool's failures are its crashes. Its attempts also count each return from an approval or a sub-agent.
+        failures = step.failures + bool(step.call)
+        if effect == "once" or (step.call and failures >= MAX_INTERRUPTIONS):
             record_result(tx, task, step, OUTCOME_UNKNOWN if effect == "once" else KEEPS_CRASHING, is_error=True)
             return "settled"
         if step.kind == "model":
             event_log.append(tx, task_id, [RetryEvent(step=number, attempt=step.attempts, reason="interrupted")])
-        STEPS.update(tx, task_id, number, state="pending", processes=None)
+        STEPS.update(tx, task_id, number, state="pending", processes=None, failures=failures)
     if task.cancel_requested:
         return "settled"
     if step.kind == "model":

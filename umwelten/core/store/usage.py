@@ -34,7 +34,8 @@ def entries(tx: Connection, since: float, until: float, *conditions: ColumnEleme
     """Each step that paid a model and began in that time, under its headings. Days are this machine's."""
     query = select(STEPS.table, TASKS.c.session_id, TASKS.c.user_id).join(TASKS.table)
     query = query.where(STEPS.c.started_at >= since, STEPS.c.started_at < until, *conditions)
-    for row in tx.execute(query.where(STEPS.c.prompt_tokens + STEPS.c.completion_tokens + STEPS.c.failures > 0)):
+    has_failed = (STEPS.c.kind != "tool") & (STEPS.c.failures > 0)
+    for row in tx.execute(query.where((STEPS.c.prompt_tokens + STEPS.c.completion_tokens > 0) | has_failed)):
         spend = steps.spend_of(row)  # type: ignore[arg-type]
         yield _entry(row.started_at, row.name, row.session_id, row.user_id, row.attempts, spend)
 
