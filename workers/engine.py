@@ -147,7 +147,8 @@ class TemporalEngine:
         host, interval = reconciler.host, settings().reconcile_seconds
         swept = last_success = time.monotonic()
         warned = False
-        while not host.store.is_gone:
+        while True:
+            await host.store.until_there(interval)
             try:
                 await self._pass(reconciler)
                 last_success, warned = time.monotonic(), False

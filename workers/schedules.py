@@ -40,7 +40,8 @@ async def keep_schedules(host: Host, queue: str, client_now: Callable[[], Client
     """Until canceled. While the configuration cannot be read, the Schedules stay as they are."""
     applied: Sequence[Timetable] = ()
     verified, told = -float("inf"), ""
-    while not host.store.is_gone:
+    while True:
+        await host.store.until_there(settings().reconcile_seconds)
         try:
             wanted, client = await in_thread(host.schedules), client_now()
             if client and (wanted != applied or time.monotonic() - verified > VERIFY_SECONDS):

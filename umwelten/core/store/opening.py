@@ -1,5 +1,6 @@
 """Opening a store: bring its tables up to date, and notice when it is a copy."""
 
+import asyncio
 import os
 import secrets
 from dataclasses import dataclass
@@ -28,6 +29,11 @@ class Store:
     @property
     def is_gone(self) -> bool:
         return self.path is not None and not self.path.exists()
+
+    async def until_there(self, look_seconds: float) -> None:
+        """A folder that was moved or unmounted may come back."""
+        while self.is_gone:
+            await asyncio.sleep(look_seconds)
 
 
 def open_sqlite(folder: Path) -> Store:

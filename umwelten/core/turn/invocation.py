@@ -95,7 +95,14 @@ async def call_back(function: Callable[[Any], Any], argument: object, loop: asyn
     if loop is asyncio.get_running_loop():
         return await value
     theirs = loop if loop and loop.is_running() else _tool_loop().loop
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(result(), theirs))
+    running = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(result(), theirs))
+    try:
+        while not (running.done() or theirs.is_closed()):
+            await asyncio.wait([running], timeout=LOOP_CHECK_SECONDS)
+    except asyncio.CancelledError:
+        running.cancel()
+        raise
+    return running.result() if running.done() else await call_back(function, argument, None)
 
 
 @functools.cache
