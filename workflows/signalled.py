@@ -15,6 +15,7 @@ class Signalled:
 
     @workflow.signal(name=LOOK)
     def look(self) -> None:
+        """A signal carries nothing and permits nothing. It only says that the store is worth a look."""
         self._store_changed = True
 
     async def _until_signalled(self, at_most_seconds: float | None = None) -> None:

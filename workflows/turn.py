@@ -14,7 +14,6 @@ from temporalio import workflow
 from temporalio.exceptions import FailureError
 
 from umwelten.activities.contracts import (
-    LOOK,
     ModelResult,
     StepInput,
     StopInput,
@@ -27,17 +26,18 @@ from umwelten.activities.policies import QUICK, WATCHED
 from umwelten.activities.turn import TurnActivities as Do
 from umwelten.core.plan import Plan, PlannedTool
 from umwelten.workflows.children import start_child
+from umwelten.workflows.signalled import Signalled
 
 T = TypeVar("T")
 
 
 @workflow.defn(name="Turn")
-class Turn:
+class Turn(Signalled):
     @workflow.init
     def __init__(self, turn: TurnInput) -> None:
+        super().__init__()
         self._task = TaskInput(turn.store, turn.task_id)
         self._turn = turn
-        self._store_changed = False
 
     @workflow.run
     async def run(self, turn: TurnInput) -> TurnResult:
@@ -58,18 +58,13 @@ class Turn:
         stop = StopInput(self._task, failed=False) if plan.action == "stop" else None
         return await _despite_cancellation(self._finish(stop))
 
-    @workflow.signal(name=LOOK)
-    def look(self) -> None:
-        """A signal carries nothing and permits nothing. It only says that the store is worth a look."""
-        self._store_changed = True
-
     async def _when_ready(self, plan: Plan) -> Plan:
         """Wait for the session's earlier Tasks, sub-agents or a person's approval. No activity is running meanwhile."""
         while plan.action == "wait":
             self._store_changed = False
             plan = await workflow.execute_local_activity_method(Do.admit, self._task, summary="admit", **QUICK)
             if plan.action == "wait":
-                await workflow.wait_condition(lambda: self._store_changed)
+                await self._until_signalled()
         return plan
 
     async def _call_model(self, plan: Plan, results: Sequence[ToolResult]) -> Plan:

@@ -38,7 +38,9 @@ def assembled(pieces):
     return message
 
 
-@given(st.lists(st.sampled_from(["{}", "é", "a\nb", "[DONE]"])), st.sampled_from(["\n", "\r\n"]), st.booleans(), CUTS)
+@given(
+    st.lists(st.sampled_from(["{}", "é", "a\nb", "[DONE]"])), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans(), CUTS
+)
 @example(["{}"], "\n", True, [1])
 def test_events_read_the_same_however_their_bytes_are_cut(sent, ending, has_mark, cuts):
     text = "".join("data: " + each.replace("\n", "\ndata:") + "\n\n: ping\n\nevent: x\n" for each in sent)
@@ -54,8 +56,6 @@ def test_events_read_the_same_however_their_bytes_are_cut(sent, ending, has_mark
     events = Events()
     assert asyncio.run(read()) == sent
     assert [data.decode() for piece in pieces for data in events.feed(piece)] == sent
-    events, with_lone_cr = Events(), cut_up(text.replace("\n", "\r").encode(), cuts)
-    assert [data.decode() for piece in with_lone_cr for data in events.feed(piece)] == sent
 
 
 SECRETS = {"SHORT": "tea-12", "LONG": "tea-12-34", "ROUND": "abc-abc", "URL": "db://me:tea-12@host"}

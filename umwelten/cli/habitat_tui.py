@@ -46,7 +46,7 @@ def tui(
 
         opened = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)
         visit = Visit.to(opened, session, user, budget, agent, runtime)
-        visit.mention_schedules()
+        await visit.mention_schedules()
         return await run_tui(await visit.seat())
 
     raise typer.Exit(common.run_turns(talk()))

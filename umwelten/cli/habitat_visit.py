@@ -17,7 +17,7 @@ from umwelten.habitat.agents.roster import session_of
 from umwelten.habitat.bridge import COMMANDS, Caller, ChannelBridge
 from umwelten.habitat.habitat import Habitat, new_session_id
 from umwelten.habitat.routing import TERMINAL, Route
-from umwelten.habitat.schedules import read_schedules
+from umwelten.habitat.schedules import are_fired, read_schedules
 from umwelten.infra.processes import login_name
 from umwelten.infra.threads import in_thread
 
@@ -52,7 +52,7 @@ class Visit:
         if message is not None:
             await one_shot(seat.open_chat, self.habitat.resume, message)
             return True
-        self.mention_schedules()
+        await self.mention_schedules()
         repl = Repl(self.habitat.name, seat.open_chat, self.habitat.resume, None, seat.commands, seat.move_to)
         return await repl.run()
 
@@ -82,11 +82,12 @@ class Visit:
         start, onboarding = Command("", "", run, True), Command("", "create the usual files that are missing", onboard)
         return shared | {"/start": start, "/onboard": onboarding}
 
-    def mention_schedules(self) -> None:
+    async def mention_schedules(self) -> None:
         listing = read_schedules(self.habitat._host.directory)
         for problem in listing.problems:
             common.report(f"{problem}.")
-        if names := [each.name for each in listing.schedules.values() if not each.disabled]:
+        names = [each.name for each in listing.schedules.values() if not each.disabled]
+        if names and not await self.habitat._host.database.read(are_fired):
             common.report(
                 f"The schedules ({', '.join(names)}) fire only while `umwelten worker`, `habitat serve` or a bot runs."
             )

@@ -86,5 +86,5 @@ def _number(name: str, default: float, *, may_be_zero: bool = False) -> float:
     except ValueError:
         number = math.nan
     if not (0 < number < math.inf or (may_be_zero and number == 0)):
-        raise ConfigError(f'{name} must be a number above 0, not "{value}"')
+        raise ConfigError(f'{name} must be {"0 or " if may_be_zero else ""}a number above 0, not "{value}"')
     return number

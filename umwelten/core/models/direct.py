@@ -92,7 +92,9 @@ async def _event_data(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
     lines: list[bytes] = []
     rest = b""
     async for piece in stream.iter_any():
-        *whole, rest = (rest + piece).split(b"\n")
+        whole = (rest + piece).splitlines(keepends=True)
+        # A CR at the end may be half of a CRLF.
+        rest = whole.pop() if whole and not whole[-1].endswith(b"\n") else b""
         if len(rest) > MAX_MESSAGE_CHARS:
             raise ProviderError("it sent a line that is longer than any reply may be", 413)
         for line in whole:
