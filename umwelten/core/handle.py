@@ -184,7 +184,7 @@ class TaskHandle:
         deadline = time.monotonic() + STORE_OUTAGE_SECONDS
         while True:
             try:
-                return await self._host.database.read(work)
+                return await self._host.database.glance(work)
             except DatabaseError:
                 if time.monotonic() > deadline:
                     raise

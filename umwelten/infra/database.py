@@ -124,6 +124,13 @@ class Database:
     async def read(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._run("read", lambda tx: work(tx, *args, **kwargs))
 
+    async def glance(self, work: Callable[[Connection], T]) -> T:
+        """A read of a few rows, which is too short to hold up even the program's own loop."""
+        if self.schema is None:
+            with contextlib.suppress(_TryAgain):
+                return await self._run_here("read", work)
+        return await self._run_on_a_thread("read", work)
+
     async def write(self, work: Work[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Commit, and wait for the disk."""
         return await self._run("write", lambda tx: work(tx, *args, **kwargs))
@@ -136,7 +143,8 @@ class Database:
         if self.schema is not None or not on_our_loop():
             return await self._run_on_a_thread(mode, work)
         # A loop's writers go one at a time. If all went to threads whenever one had to, they would never come back.
-        queue = self._queues.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+        loop = asyncio.get_running_loop()
+        queue = self._queues.get(loop) or self._queues.setdefault(loop, asyncio.Lock())
         async with contextlib.nullcontext() if mode == "read" else queue:
             try:
                 return await self._run_here(mode, work)

@@ -27,6 +27,7 @@ _FROM = (
 )
 _MESSAGES_FROM = Prepared(_FROM.with_only_columns(MESSAGES.c.message))
 _OF_TASK = MESSAGES.table.select().where(MESSAGES.c.task_id == bindparam("task")).order_by(MESSAGES.c.position)
+_ALL_OF_TASK = Prepared(_OF_TASK)
 _SENT = INBOX.table.select().where(INBOX.c.task_id == bindparam("task")).order_by(INBOX.c.id)
 _WAITING = Prepared(_SENT.where(~INBOX.c.has_joined))
 
@@ -64,7 +65,7 @@ def beginning_of(tx: Connection, session_id: str, task_id: str) -> int | None:
 
 
 def of_task(tx: Connection, task_id: str) -> list[Message]:
-    return [row.message for row in MESSAGES.query(tx, _OF_TASK, task=task_id)]
+    return [row.message for row in MESSAGES.query(tx, _ALL_OF_TASK, task=task_id)]
 
 
 def answer_of(messages: Sequence[Message]) -> Message:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, or_, select
 
 from umwelten.core.messages import Message
 from umwelten.core.store import history
+from umwelten.core.store.prepared import Prepared
 from umwelten.core.store.rows import SESSIONS, TASKS
 from umwelten.core.task import OPEN_STATES
 from umwelten.infra.database import is_postgresql
@@ -15,7 +16,7 @@ from umwelten.infra.errors import InputError
 
 HAS_NOT_ENDED = or_(*(TASKS.c.state == state for state in OPEN_STATES))
 LOCK = select(SESSIONS.c.id).with_for_update(key_share=True)
-_QUEUE = select(TASKS.c.id, TASKS.c.sequence).where(TASKS.c.session_id == bindparam("session"), HAS_NOT_ENDED)
+_QUEUE = Prepared(select(TASKS.c.id, TASKS.c.sequence).where(TASKS.c.session_id == bindparam("session"), HAS_NOT_ENDED))
 
 
 def open_and_lock(tx: Connection, session_id: str, channel: str) -> None:
@@ -37,7 +38,7 @@ def lock_all(tx: Connection, session_ids: Collection[str]) -> None:
 
 def queue_of(tx: Connection, session_id: str) -> list[str]:
     """The session's unfinished Tasks in order. Only the first may run."""
-    rows = tx.execute(_QUEUE, {"session": session_id}).all()
+    rows = _QUEUE.rows(tx, {"session": session_id})
     return [row.id for row in sorted(rows, key=lambda row: row.sequence)]
 
 
