@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import SearchAttributeKey
 from temporalio.service import RPCError, RPCStatusCode
 
 from umwelten.activities.contracts import LOOK
@@ -30,6 +31,8 @@ PARKED_CHECK_SECONDS = 30
 CHECKS_A_PASS = 25
 LEFTOVER_SECONDS = 30
 
+_STORE = SearchAttributeKey.for_keyword(SEARCH_ATTRIBUTES["store"])
+
 
 @dataclass(frozen=True)
 class _Run:
@@ -39,6 +42,8 @@ class _Run:
     """Where it is running, if it is."""
     was_stopped: bool = False
     """Somebody canceled or terminated it, in the Temporal UI for example."""
+    is_foreign: bool = False
+    """Another store's job has the same id, as when two Habitats of one name have the same schedule."""
 
 
 class Reconciler:
@@ -102,7 +107,9 @@ class Reconciler:
     async def _reconcile(self, client: Client, queue: str, job_id: str) -> None:
         host, database = self.host, self.host.database
         job = await database.read(JOBS.get, job_id)
-        kind, run = KINDS[job.workflow], await _describe(client, job)
+        kind, run = KINDS[job.workflow], await _describe(client, host.store.identity, job)
+        if run.is_foreign:
+            await database.write(JOBS.update, job_id, workflow_id=f"{job_id}.{host.store.identity}")
         if run.was_stopped:
             await database.write(kind.request_cancel, job_id)
         standing = await database.read(kind.standing, host, job_id)
@@ -164,13 +171,15 @@ def _is_no_such_workflow(error: RPCError) -> bool:
     return error.status == RPCStatusCode.NOT_FOUND and "amespace" not in error.message
 
 
-async def _describe(client: Client, job: JobRow) -> _Run:
+async def _describe(client: Client, store: str, job: JobRow) -> _Run:
     try:
         found = await client.get_workflow_handle(job.workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
     except RPCError as error:
         if _is_no_such_workflow(error):
             return _Run()
         raise
+    if found.typed_search_attributes.get(_STORE, store) != store:
+        return _Run(is_foreign=True)
     stopped = (WorkflowExecutionStatus.CANCELED, WorkflowExecutionStatus.TERMINATED)
     return _Run(
         queue=found.task_queue if found.status == WorkflowExecutionStatus.RUNNING else None,

@@ -1,6 +1,7 @@
 """The store's tables, its migrations, and what it does when it is not well."""
 
 import sqlite3
+import threading
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -83,6 +84,24 @@ async def test_habitats_that_share_a_database_do_not_share_sessions(engine, eith
         answers.append((await chat.chat("Hi.")).content)
 
     assert answers == ["2", "2", "4"]
+
+
+async def test_habitats_of_one_name_that_get_the_same_message_id_do_not_wait_for_each_other(engine, tmp_path):
+    release = threading.Event()
+    slow, quick = (
+        ScriptedModel(lambda _: release.wait(60) and "Slow."),
+        ScriptedModel([Call("current_time", {}), "Quick."]),
+    )
+    tasks = []
+    for place, model in (("a", slow), ("b", quick)):
+        chat = await (await Habitat.create(tmp_path / place / "shop", model=model)).create_interaction("same")
+        tasks.append(await chat.send("Hi.", message_id="morning"))
+
+    assert tasks[0].id == tasks[1].id
+    assert (await tasks[1].result()).content == "Quick."
+    assert (await tasks[0].describe()).state == "working"
+    release.set()
+    assert ((await tasks[0].result()).content, len(slow.requests)) == ("Slow.", 1)
 
 
 async def test_a_result_that_the_store_cannot_take_yet_is_held_and_not_lost(engine, monkeypatch):
