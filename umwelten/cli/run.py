@@ -32,10 +32,10 @@ from umwelten.core.stimulus import Stimulus
 from umwelten.core.tools import AnyTool, Tool
 from umwelten.habitat.tools.arithmetic import calculator, random_number, statistics
 from umwelten.habitat.tools.clock import current_time
-from umwelten.habitat.tools.folder_tools import import_file
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.json_files import read_json_object
 from umwelten.infra.processes import login_name
+from umwelten.infra.python_files import import_file
 from umwelten.infra.threads import in_thread
 
 PIPE_NOTICE_SECONDS = 3

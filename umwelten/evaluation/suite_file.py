@@ -16,8 +16,8 @@ from umwelten.evaluation.fields import Field, SuiteError, read_yaml, snake_case
 from umwelten.evaluation.scorers.from_file import Code, scorers_of
 from umwelten.evaluation.scorers.scorer import Scorer
 from umwelten.evaluation.suite import EvalSuite, check_case, check_option, with_own_ids
-from umwelten.habitat.tools.folder_tools import import_file
 from umwelten.infra.errors import ConfigError, InputError, one_line
+from umwelten.infra.python_files import import_file
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w -]*?)\s*\}\}")
 _NUMBERS = ("judge_delay", "repeats", "timeout", "threshold", "pass_score", "tolerance")

@@ -10,8 +10,8 @@ from typing import Any
 from umwelten.evaluation.fields import Field, field_of, snake_case
 from umwelten.evaluation.scorers import container, judge, limits, structure, text
 from umwelten.evaluation.scorers.scorer import Scorer, as_scorer
-from umwelten.habitat.tools.folder_tools import import_file
 from umwelten.infra.errors import one_line
+from umwelten.infra.python_files import import_file
 
 Reader = Callable[[Field], Any]
 _TEXT, _NUMBER, _FLAG, _DATA = Field.text, Field.number, Field.flag, Field.data

@@ -1,10 +1,6 @@
 """Tools in a Habitat's folder: `tools/NAME/TOOL.md` beside a handler in Python or JavaScript, or a script."""
 
 import os
-import secrets
-import sys
-import traceback
-import types
 from collections.abc import Callable
 from concurrent.futures import wait
 from pathlib import Path
@@ -15,8 +11,8 @@ from umwelten.habitat.tools.node_tools import node_tool
 from umwelten.habitat.tools.script_tools import script_tool
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError, InputError, one_line
-from umwelten.infra.files import read_config_text
 from umwelten.infra.front_matter import Document, read_document
+from umwelten.infra.python_files import import_file
 from umwelten.infra.settings import settings
 from umwelten.infra.threads import start_thread
 
@@ -72,28 +68,3 @@ def _handler_in(source: Path) -> Callable[..., object]:
     if not callable(handler):
         raise ConfigError(f"{source} defines no function named handler")
     return handler
-
-
-def import_file(source: Path) -> types.ModuleType:
-    """Run a file as a package of its own, so that it can `from . import` the files beside it."""
-    module = types.ModuleType(f"umwelten_tool_{secrets.token_hex(4)}")
-    module.__file__, module.__path__, module.__package__ = str(source), [str(source.parent)], module.__name__
-    sys.modules[module.__name__] = module
-    try:
-        # From the source each time: cached bytecode can miss an edit made within the same second.
-        exec(compile(read_config_text(source), source, "exec", dont_inherit=True), module.__dict__)
-    except (Exception, SystemExit) as error:
-        del sys.modules[module.__name__]
-        raise ConfigError(f"{_origin(error, source)}: {type(error).__name__}: {_cause(error)}") from None
-    return module
-
-
-def _origin(error: BaseException, source: Path) -> str:
-    if isinstance(error, SyntaxError) and error.filename:
-        return f"{error.filename} line {error.lineno}"
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename).parent == source.parent]
-    return f"{frames[-1].filename} line {frames[-1].lineno}" if frames else str(source)
-
-
-def _cause(error: BaseException) -> str:
-    return one_line(error.msg if isinstance(error, SyntaxError) else error, 200)
