@@ -68,9 +68,9 @@ class Pages:
             for link in page.links():
                 target, anchor = page.target_of(link), unquote(link.partition("#")[2])
                 if target not in self._present and not _ON_GITHUB.fullmatch(str(target)):
-                    yield f"{page.path} links to {link}, which is not in the repository"
+                    yield f"{page.path} links to {unquote(link)}, which is not in the repository"
                 elif anchor and target in self._pages and anchor.lower() not in self._pages[target].anchors():
-                    yield f"{page.path} links to {link}, which has no such heading"
+                    yield f"{page.path} links to {unquote(link)}, which has no such heading"
 
     def examples(self) -> dict[str, str | None]:
         """A row of the index that links to a file or a folder, and names a class in a cell, gives it that class."""
