@@ -14,10 +14,14 @@ from umwelten.workers import engine
 
 MOMENT = sys.argv.pop(1)
 
+# A step may give the next a head start, and a kill after the one is not meant to fall inside the other.
+HELD_TOO = f"before step {int(MOMENT.split()[-1]) + 1}" if MOMENT.startswith("after step") else None
+
 
 async def pause(moment):
     if moment == MOMENT:
         (Path.home() / "paused").touch()
+    if moment in (MOMENT, HELD_TOO):
         while not (Path.home() / "go").exists():
             await asyncio.sleep(0.01)
 

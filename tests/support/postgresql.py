@@ -1,7 +1,9 @@
 """A private PostgreSQL server on loopback."""
 
 import contextlib
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -16,10 +18,14 @@ import psycopg
 from tests.support import parts
 from tests.support.waiting import until
 
+_PORTS = itertools.cycle(random.SystemRandom().sample(range(10_000, 18_000), 8000))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below the ports that the system gives to outgoing connections, one of which could take it before it is used."""
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 class PostgreSQL:
