@@ -23,9 +23,9 @@ _PORTS = itertools.cycle(random.SystemRandom().sample(range(10_000, 18_000), 800
 
 def free_port():
     """Below the ports that the system gives to outgoing connections, one of which could take it before it is used."""
-    for port in _PORTS:
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", next(_PORTS))) as listener:
+            return listener.getsockname()[1]
 
 
 class PostgreSQL:
