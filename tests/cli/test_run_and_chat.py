@@ -137,7 +137,10 @@ def test_the_repl_shows_a_whole_call_and_asks_also_after_a_restart_and_runs_a_sk
     crash(first)
     answer(second := repl(), "y\r")
     second.expect("tokens in")
+    second.send("/context\r/exit\r")
+    second.expect("Go on later")
 
+    assert "The earlier Task" not in second.before
     assert ((machine.work / "yes.txt").read_text(), (machine.work / "no.txt").exists()) == (content, False)
 
 

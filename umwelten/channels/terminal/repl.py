@@ -40,6 +40,8 @@ class Repl:
         self._errors = Console(stderr=True)
         self._is_typed = sys.stdin.isatty()
         self._all_went_well = True
+        self._taken_up: set[str] = set()
+        """Parked Tasks that were shown at the start. Deciding adopts them, and they are not to be shown again."""
 
     async def run(self) -> bool:
         """Talk until the input ends. False if it was piped and a turn failed."""
@@ -79,6 +81,7 @@ class Repl:
         for task in await host.database.read(reports.parked):
             if task.session_id == chat.id:
                 self.say(f"> {one_line(task.prompt, 200)}")
+                self._taken_up.add(task.id)
                 await self.answer(TaskHandle(host, task.id))
             elif host.work_dir:
                 self.say(f"Task {task.id} in session {task.session_id} waits for {task.waiting_for}.", "yellow")
@@ -101,7 +104,7 @@ class Repl:
 
     async def _finish_adopted(self) -> None:
         try:
-            await finish_adopted(await self._adopt(), self._console)
+            await finish_adopted([each for each in await self._adopt() if each.id not in self._taken_up], self._console)
         except TaskCanceled as error:
             self.say(f"{error}.", "yellow")
 

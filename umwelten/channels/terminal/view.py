@@ -127,7 +127,9 @@ class TurnView:
         self._spinner.update(text=Text(one_line(harmless(self._activity), LINE_CHARS), "dim"))
         if not self._unprinted.strip():
             return self._spinner
-        return Group(*([""] if self._has_printed else []), last_screenful(self._console, self._unprinted))
+        text = last_screenful(self._console, self._unprinted)
+        # The cursor rests on the spinner's short line. After a full one, an echoed ^C would wrap, and the text stay.
+        return Group(*([""] if self._has_printed else []), text, self._spinner)
 
 
 def print_footer(console: Console, response: ModelResponse, *, with_spend: bool) -> None:
