@@ -72,7 +72,7 @@ def test_an_ask_is_followed_through_gaias_restart_and_its_webhook_is_told_of_its
     assert "Traceback" not in gaia.process.finish().err
     assert "No Gaia runs in" in gaia.cli("list", expect=1).err
     gaia.restart().visit("desk").rpc("tasks/cancel", id=task_id)
-    assert f"Task {task_id} canceled" in asking.finish(1).err
+    assert f"Task {task_id} canceled" in asking.finish(130).err
 
 
 def test_an_existing_directory_is_imported_once_and_its_secrets_are_encrypted(bare):

@@ -153,5 +153,5 @@ def test_the_chat_command_streams_asks_and_cancels(served, ada, tmp_path, deploy
     assert "does not accept this one" in refused.finish(1).err
     until(lambda: ada.get("/api/tasks?state=working").json()["total"] and first_lines(ada))
     slow.send_signal(signal.SIGINT)
-    slow.finish(1)
+    slow.finish(130)
     assert ada.get("/api/tasks?state=canceled").json()["total"] == 1

@@ -32,6 +32,7 @@ _DAYS = {"d": 1, "w": 7, "m": 30, "y": 365}
 DEFAULT_WORK_DIR = "~/habitats"
 # The exit codes beside 0, which docs/commands.md explains.
 FAILED, WRONG_USAGE, PARKED, CANCELED = 1, 2, 3, 130
+CODE_OF_OUTCOME = {"answered": 0, "failed": FAILED, "parked": PARKED, "canceled": CANCELED}
 
 
 class UsageError(InputError):

@@ -124,7 +124,7 @@ def ask(
     url: Url = None,
 ) -> None:
     """Ask a habitat, which wakes it, and print its answer. Without --session, your questions share one conversation."""
-    from umwelten.channels.terminal.remote import RemoteChat
+    from umwelten.channels.terminal.remote import Outcome, RemoteChat
     from umwelten.protocols.a2a_client import RemoteAgent
 
     if not (prompt or task):
@@ -138,15 +138,14 @@ def ask(
             found.url = Gaia(data_dir, url).url
         return f"{found.url}/api/habitats/{habitat_id}", found.token()
 
-    async def talk() -> bool:
+    async def talk() -> Outcome:
         async with RemoteAgent(*await locate()) as agent:
             agent.locate = locate
             return await RemoteChat(agent, session or f"cli-{user_id}"[:150], task, common.report, streams=False).turn(
                 message
             )
 
-    if not asyncio.run(talk()):
-        raise typer.Exit(1)
+    raise typer.Exit(common.CODE_OF_OUTCOME[asyncio.run(talk())])
 
 
 @gaia.command()

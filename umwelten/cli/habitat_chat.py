@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from umwelten.channels.terminal.lines import input_lines
-from umwelten.channels.terminal.remote import RemoteChat
+from umwelten.channels.terminal.remote import Outcome, RemoteChat
 from umwelten.cli import common
 from umwelten.core.messages import checked_text
 from umwelten.protocols.a2a_client import RemoteAgent
@@ -36,7 +36,7 @@ def chat(
         raise common.UsageError("Give the message once: as PROMPT or with --one-shot")
     message = checked_text(" ".join(prompt or [one_shot or ""])) if prompt or one_shot is not None else None
 
-    async def talk() -> bool:
+    async def talk() -> Outcome:
         async with RemoteAgent(url, token or os.environ.get("HABITAT_CHAT_TOKEN")) as agent:
             await agent.connect()
             is_repl = message is None and task is None
@@ -49,8 +49,7 @@ def chat(
             async for line in input_lines():
                 if line in ("/exit", "/quit"):
                     break
-                went_well &= await remote.turn(line) or remote.is_asked or sys.stdin.isatty()
-            return went_well
+                went_well &= await remote.turn(line) in ("answered", "parked") or sys.stdin.isatty()
+            return "answered" if went_well else "failed"
 
-    if not asyncio.run(talk()):
-        raise typer.Exit(1)
+    raise typer.Exit(common.CODE_OF_OUTCOME[asyncio.run(talk())])

@@ -44,6 +44,8 @@ class Reply:
     approvals: Sequence[Mapping[str, Any]] = ()
     files: Sequence[Mapping[str, str]] = ()
     waiting_for: str | None = None
+    awaits_sign_in: bool = False
+    """It goes on by itself, once its user has been to the address in `text`."""
 
 
 @dataclass
@@ -222,4 +224,5 @@ def _reply(task: a2a.Task) -> Reply:
         [each for each in asked if isinstance(each, dict) and "id" in each and state == "input-required"],
         [{"name": part.filename or artifact.name, "url": part.url} for artifact, part in made if part.url],
         MessageToDict(task.metadata).get(WAITING_FOR),
+        state == "auth-required" and any(isinstance(each, dict) and "connectUrl" in each for each in asked),
     )
