@@ -14,6 +14,7 @@ from tests.support.habitats import configure
 from tests.support.stand_in import Response, stand_in
 from tests.support.waiting import until
 from umwelten import ConfigError
+from umwelten.cli.supplier_wishes import Wishes
 from umwelten.core.models.providers import PROVIDERS
 from umwelten.exchange import ledger, offers
 from umwelten.infra.errors import ServiceError
@@ -66,6 +67,15 @@ def test_levels_that_were_written_into_the_config_by_hand_are_checked(tmp_path, 
 
     with pytest.raises(ConfigError, match=r"config\.json line \d+: concurrency: .*from 1 to 8"):
         Folder().options()
+
+
+def test_files_are_remembered_so_that_a_service_finds_them_from_another_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    given = Wishes(serve=["a.gguf,qwen3:4b"], binary="./ollama").given()
+
+    assert given == {"serve": [str(tmp_path / "a.gguf"), "qwen3:4b"], "binary": str(tmp_path / "ollama")}
+    assert Wishes(binary="ollama").given() == {"binary": "ollama"}
 
 
 def test_one_command_discovers_probes_dials_withdraws_restores_and_comes_back_without_probing(mycel, box, upstream):

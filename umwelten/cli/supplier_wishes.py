@@ -1,5 +1,6 @@
 """The options of `umwelten supplier` that say what is to be offered."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ import typer
 from umwelten.cli import common
 from umwelten.supplier.state import checked_levels
 
-_AS_THEY_ARE = ("runtime", "runtime_key", "mode", "ctx_size", "quant", "parallel", "port", "binary")
+_AS_THEY_ARE = ("runtime", "runtime_key", "mode", "ctx_size", "quant", "parallel", "port")
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,14 @@ class Wishes:
         )
         lists = {"providers": self.provider, "models": self.model, "serve": self.serve}
         found = {name: common.listed(*given) for name, given in lists.items() if given}
+        # A service resumes these in another folder.
+        if "serve" in found:
+            found["serve"] = [_in_full(each) if each.endswith(".gguf") else each for each in found["serve"]]
         plain = {name: getattr(self, name) for name in _AS_THEY_ARE}
         plain |= {"concurrency": levels, "headroom": False if self.no_headroom else None}
+        plain["binary"] = _in_full(self.binary) if self.binary and "/" in self.binary else self.binary
         return found | {name: value for name, value in plain.items() if value is not None}
+
+
+def _in_full(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111 - Path's raises for an unknown user

@@ -27,6 +27,7 @@ class Agent:
         """Each model is offered as soon as it has been probed. At the end, requests under way get time to finish."""
         if afresh:
             self._stock.state.findings.clear()
+        self._stock.report_kept_failures()
         work = [asyncio.create_task(each) for each in (self._keep_dialled(), self._keep_healthy(), self._keep_probed())]
         try:
             done, _ = await asyncio.wait([*work, asyncio.create_task(stopping.wait())], return_when="FIRST_COMPLETED")

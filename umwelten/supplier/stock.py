@@ -83,10 +83,15 @@ class Stock:
         if self._needs_sampling(known):
             sampled = await headroom.sample(self.backend, served, options.concurrency, cold_ms, is_first_touch)
             (known.headroom, known.headroom_meta), known.sampled_at = sampled, time.time()
-        if not known.capabilities:
-            self._report(f"{served.model} is not offered: {known.failures['chat']}")
         self.state.findings[served.model] = known
+        self._report_if_useless(served)
         self.save()
+
+    def report_kept_failures(self) -> None:
+        """For a start that does not probe them again yet."""
+        due = self.due(is_idle=True)
+        for each in (it for it in self.served.values() if self.options.probes and it not in due):
+            self._report_if_useless(each)
 
     def offers(self) -> list[Json]:
         found = []
@@ -102,6 +107,10 @@ class Stock:
 
     def save(self) -> None:
         self._folder.save_state(self.state)
+
+    def _report_if_useless(self, served: Served) -> None:
+        if (known := self._finding_of(served)) and not known.capabilities:
+            self._report(f"{served.model} is not offered: {known.failures['chat']}")
 
     def _finding_of(self, served: Served) -> Finding | None:
         known = self.state.findings.get(served.model)
