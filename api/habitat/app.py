@@ -114,7 +114,10 @@ async def serve(
     await habitat.serve()
 
     async def work() -> None:
-        say(f"Serving {habitat.name} at {url_of(listener)} (auth: {door.keeper.mode}). Ctrl-C stops.")
+        if surface == "probes":
+            say(f"Serving /health, /ready and /metrics at {url_of(listener)} (auth: {door.keeper.mode}).")
+        else:
+            say(f"Serving {habitat.name} at {url_of(listener)} (auth: {door.keeper.mode}). Ctrl-C stops.")
         if surface == "all":
             say(f"Open {url_of(listener)}/shell/ in a browser.")
         await _fire_owed_webhooks(door)

@@ -80,6 +80,8 @@ class Target:
         return server_named(directory, str(self.name), listed[str(self.name)]), directory.root
 
     def _given(self) -> McpServer:
+        if not (self.command or self.url):
+            raise common.UsageError("Name a server with --server, --url or --command")
         try:
             words = [self.command] if self.command and Path(self.command).exists() else shlex.split(self.command or "")
             return McpServer(
