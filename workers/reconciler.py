@@ -153,7 +153,7 @@ class Reconciler:
             await kind.take_over(host, job.id)
             title = await host.database.read(kind.title, job.id)
             if job.queue != jobs.UNPLACED.queue and not standing.is_parked:
-                log.warning("%s was %s. Finishing it now.", title, "left unfinished" if job.nudges else "interrupted")
+                log.warning("%s %s. Finishing it now.", title, "can go on" if job.nudges else "was interrupted")
         return adopted
 
     async def _forget_all_but(self, open_ids: set[str]) -> None:
