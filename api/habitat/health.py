@@ -43,6 +43,7 @@ async def ready(door: TheDoor) -> dict[str, str]:
     part = "The store"
     try:
         async with asyncio.timeout(READY_SECONDS):
+            door.host.store.check_there()
             await door.database.read(tasks.count_unfinished, "")
             part = "Temporal"
             await (await default_engine()).check()

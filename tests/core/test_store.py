@@ -104,6 +104,16 @@ async def test_habitats_of_one_name_that_get_the_same_message_id_do_not_wait_for
     assert ((await tasks[0].result()).content, len(slow.requests)) == ("Slow.", 1)
 
 
+async def test_a_store_that_was_replaced_under_its_process_takes_no_message(engine, tmp_path):
+    habitat = await Habitat.create(tmp_path, model=ScriptedModel(["Hello."]))
+    chat, store = await habitat.create_interaction(), habitat._host.store.path
+    store.parent.rename(tmp_path / "backup")
+    opening.open_sqlite(store.parent).database.close()
+
+    with pytest.raises(ServiceError, match="deleted or replaced"):
+        await chat.chat("Hi.")
+
+
 async def test_a_result_that_the_store_cannot_take_yet_is_held_and_not_lost(engine, monkeypatch):
     runs, refusals, real = [], [DatabaseError("disk full")] * 2, turns.finish_tool
 

@@ -53,6 +53,7 @@ async def _submit(
     refusal: ConfigError | None,
     reply_to: ChatAddress | None,
 ) -> TaskHandle:
+    host.store.check_there()
     engine, task_id = await default_engine(), envelope.task_id
     await host.lease.hold()
     placement = jobs.Placement(host.lease.token, engine.queue_for(host))

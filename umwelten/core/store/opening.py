@@ -12,7 +12,7 @@ from sqlalchemy.schema import CreateSchema
 from umwelten.core.store import tables
 from umwelten.core.store.rows import JOBS, OWNERS, STEPS, STORE
 from umwelten.infra.database import Database
-from umwelten.infra.errors import ConfigError
+from umwelten.infra.errors import ConfigError, ServiceError
 
 REVISION = "0005"
 """The newest migration. A new store, and one that has it, open without importing Alembic, which is slow."""
@@ -25,10 +25,18 @@ class Store:
     database: Database
     identity: str
     path: Path | None
+    inode: int | None
 
     @property
     def is_gone(self) -> bool:
-        return self.path is not None and not self.path.exists()
+        """Its file was deleted or replaced, so that no other process would see what is written here."""
+        return self.path is not None and _inode_of(self.path) != self.inode
+
+    def check_there(self) -> None:
+        if self.is_gone:
+            raise ServiceError(
+                f"The store at {self.path} was deleted or replaced while in use; start this process again"
+            )
 
     async def until_there(self, look_seconds: float) -> None:
         """A folder that was moved or unmounted may come back."""
@@ -58,7 +66,14 @@ def _open(database: Database, path: Path | None) -> Store:
                 tx.execute(CreateSchema(database.schema))
             tx.execute(text("SELECT set_config('search_path', :name, true)"), {"name": database.schema})
         _migrate(tx, database)
-        return Store(database, _identify(tx, path), path)
+        return Store(database, _identify(tx, path), path, _inode_of(path) if path else None)
+
+
+def _inode_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 def _migrate(tx: Connection, database: Database) -> None:
