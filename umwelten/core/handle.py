@@ -94,7 +94,7 @@ class TaskHandle:
                 if must_look:
                     # In this order, an ended Task means that the events read after it are all there are.
                     is_open, stored = await self._read(
-                        lambda tx: (self._is_open(tx), event_log.after(tx, self.id, seen.cursor))
+                        lambda tx: (self._is_open(tx), event_log.after(tx, self.id, seen.cursor)), may_be_long=True
                     )
                     for event in filter(None, map(seen.new_part_of, stored)):
                         yield event
@@ -180,11 +180,12 @@ class TaskHandle:
             host.watcher.wake()
         return await news.next(POLL_SECONDS)
 
-    async def _read(self, work: Callable[[Connection], T]) -> T:
+    async def _read(self, work: Callable[[Connection], T], *, may_be_long: bool = False) -> T:
+        database = self._host.database
         deadline = time.monotonic() + STORE_OUTAGE_SECONDS
         while True:
             try:
-                return await self._host.database.glance(work)
+                return await (database.read(work) if may_be_long else database.glance(work))
             except DatabaseError:
                 if time.monotonic() > deadline:
                     raise

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, literal, select
+from sqlalchemy import Connection, Text, bindparam, func, literal, select, type_coerce
 
 from umwelten.core.draft import Draft
 from umwelten.core.messages import Message
@@ -27,7 +27,8 @@ _FROM = (
 )
 _MESSAGES_FROM = Prepared(_FROM.with_only_columns(MESSAGES.c.message))
 _OF_TASK = MESSAGES.table.select().where(MESSAGES.c.task_id == bindparam("task")).order_by(MESSAGES.c.position)
-_ALL_OF_TASK = Prepared(_OF_TASK)
+# The role is the first field of the stored JSON. A tool's result may be very long, and this spares parsing it.
+_BUT_RESULTS = Prepared(_OF_TASK.where(~type_coerce(MESSAGES.c.message, Text).like('{"role":"tool"%')))
 _SENT = INBOX.table.select().where(INBOX.c.task_id == bindparam("task")).order_by(INBOX.c.id)
 _WAITING = Prepared(_SENT.where(~INBOX.c.has_joined))
 
@@ -65,7 +66,11 @@ def beginning_of(tx: Connection, session_id: str, task_id: str) -> int | None:
 
 
 def of_task(tx: Connection, task_id: str) -> list[Message]:
-    return [row.message for row in MESSAGES.query(tx, _ALL_OF_TASK, task=task_id)]
+    return [row.message for row in MESSAGES.query(tx, _OF_TASK, task=task_id)]
+
+
+def without_results(tx: Connection, task_id: str) -> list[Message]:
+    return [row.message for row in MESSAGES.query(tx, _BUT_RESULTS, task=task_id)]
 
 
 def answer_of(messages: Sequence[Message]) -> Message:
@@ -136,6 +141,8 @@ class HistoryCache:
 
 
 def _size(message: Message) -> int:
-    if not message.attachments:
-        return len(message.content)
-    return len(message.content) + sum(len(each.data) + len(each.text) for each in message.attachments)
+    size = len(message.content)
+    if message.attachments or message.tool_calls or message.reasoning:
+        size += sum(len(each.data) + len(each.text) for each in message.attachments)
+        size += sum(len(call.arguments) for call in message.tool_calls) + len(message.reasoning or "")
+    return size

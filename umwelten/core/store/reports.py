@@ -82,7 +82,7 @@ def response(tx: Connection, task_id: str) -> tuple[ModelResponse, OutputSpec | 
     task = TASKS.get(tx, task_id)
     if task.state == "canceled":
         raise TaskCanceled(f"Task {task_id} was canceled", task_id)
-    messages = history.of_task(tx, task_id)
+    messages = history.without_results(tx, task_id)
     answer = history.answer_of(messages)
     if task.state != "completed" or task.ended_at is None:
         failure = _FAILURES.get(task.finish_reason or "", TaskFailed)(

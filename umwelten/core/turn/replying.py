@@ -151,8 +151,8 @@ def _without_refused_files(
     call: ModelCall, history: Sequence[Message], request: ModelRequest, error: ProviderError
 ) -> Outcome | None:
     """A file that a provider will not take would otherwise fail every later turn too."""
-    sent = {id(each) for message in request.messages for each in message.attachments}
-    holding = [place for place, message in enumerate(history) if any(id(each) in sent for each in message.attachments)]
+    sent = {each for message in request.messages for each in message.attachments}
+    holding = [place for place, message in enumerate(history) if any(each in sent for each in message.attachments)]
     answered = max(
         (place for place, each in enumerate(history) if each.role == "assistant" and each.model == call.model),
         default=-1,
@@ -163,7 +163,7 @@ def _without_refused_files(
     if not holding or not is_suspect:
         return None
     blamed = sorted(just_sent) or untried or holding
-    names = ", ".join(each.name for place in blamed for each in history[place].attachments if id(each) in sent)
+    names = ", ".join(each.name for place in blamed for each in history[place].attachments if each in sent)
     note = Message(role="system", content=f"{call.model} refused {names}.", model=call.model, withheld=tuple(blamed))
     reason = f"{names} could not be sent. {call.runner.explain(error)}"
     if just_sent:
