@@ -43,7 +43,7 @@ class _Run:
     was_stopped: bool = False
     """Somebody canceled or terminated it, in the Temporal UI for example."""
     is_foreign: bool = False
-    """Another store's job has the same id, as when two Habitats of one name have the same schedule."""
+    """Another store's job has the same id, as when two Habitats of one name are sent the same message id."""
 
 
 class Reconciler:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import sys
 import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
@@ -29,7 +30,8 @@ ABANDONED_SECONDS = 600
 def new_worker(
     client: Client, queue: str, workflows: Sequence[type], activities: Sequence[Any], *interceptors: Interceptor
 ) -> Worker:
-    return Worker(
+    programs_hook = sys.breakpointhook
+    worker = Worker(
         client,
         task_queue=queue,
         workflows=workflows,
@@ -49,6 +51,8 @@ def new_worker(
         # Steps have had their grace period by the time that a worker is shut down; this is for reporting them.
         graceful_shutdown_timeout=timedelta(seconds=1),
     )
+    sys.breakpointhook = programs_hook  # debug mode has put in its own
+    return worker
 
 
 class RunningWorker:
