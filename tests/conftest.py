@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -45,6 +46,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     gc.set_threshold(20_000)  # as the command has it
+    # A shell's background job ignores Ctrl-C, and the commands that the tests start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     forking.is_wanted = sys.platform == "linux" and not config.getoption("--full")
 
 

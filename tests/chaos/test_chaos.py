@@ -23,6 +23,7 @@ CALLERS_A_DOOR = 3
 JOBS_A_CONVERSATION = 5
 # How long a caller waits for one answer, and the run for the last jobs to close.
 PATIENCE_SECONDS = 600
+UNAPPROVED = "SELECT count(*) FROM steps WHERE name = 'refund' AND calls > 0 AND approved IS NOT TRUE"
 
 
 def chaos(machine, seed, count, rounds, *, is_small=False, with_records=True):
@@ -69,6 +70,7 @@ def chaos(machine, seed, count, rounds, *, is_small=False, with_records=True):
         "tasks": dict(books.rows("SELECT split_part(channel, ':', 1), count(*) FROM tasks GROUP BY 1")),
         "of sub-agents": books.rows("SELECT count(*) FROM tasks WHERE parent_task_id IS NOT NULL")[0][0],
         "approvals": books.rows("SELECT count(*) FROM steps WHERE approved")[0][0],
+        "run without one": books.rows(UNAPPROVED)[0][0],
         "charges": len(books.charges()),
         "unknown outcomes": books.rows("SELECT count(*) FROM messages WHERE message LIKE '%is unknown%'")[0][0],
         "steps tried again": books.rows("SELECT count(*) FROM steps WHERE attempts > 1")[0][0],
@@ -93,6 +95,7 @@ def test_nothing_is_lost_repeated_undelivered_or_broken(machine, pytestconfig, c
     damage, figures, _ = chaos(machine, pytestconfig.getoption("--seed"), count, rounds)
 
     assert damage() == NONE
+    assert not figures["run without one"]
     assert figures["tasks"].keys() >= {"a2a", "mcp", "web", "telegram", "schedule"}
     assert all(figures[name] for name in ("of sub-agents", "approvals", "unknown outcomes", "dropped streams"))
 
