@@ -36,6 +36,7 @@ async def running(
         return turn
 
     # Without the sandbox, which can only help them: it would run their modules again for each workflow.
-    runner = UnsandboxedWorkflowRunner()
-    async with Worker(client, task_queue=queue, workflows=[workflow], activities=activities, workflow_runner=runner):
+    # And with workflow code on the loop, as Umwelten has it.
+    tuned: dict[str, Any] = {"workflow_runner": UnsandboxedWorkflowRunner(), "debug_mode": True}
+    async with Worker(client, task_queue=queue, workflows=[workflow], activities=activities, **tuned):
         yield prepare
