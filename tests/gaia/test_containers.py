@@ -8,6 +8,7 @@ import jwt
 import pytest
 
 from tests.gaia.running import RUNS_COMMANDS, SLOW_SECONDS, Gaia, Visitor
+from tests.support.docker_engine import BASE
 from tests.support.habitats import calls, put, repository
 from tests.support.machine import ROOT
 from tests.support.postgresql import running_postgresql
@@ -30,6 +31,17 @@ def test_the_example_lives_a_habitats_whole_life_with_a_model_on_gaias_loopback(
     promised = [line.partition("# prints: ")[2] for line in example.read_text().splitlines() if "# prints: " in line]
     assert len(promised) == 5
     assert [line for line in promised if line not in printed] == []
+
+
+@pytest.mark.full
+def test_the_tutorials_commands_build_the_image_and_ask_a_new_habitat(gaia):
+    built = gaia.cli("build", "--base", BASE).out.splitlines()
+    assert len(built) > 1 and built[-1].startswith("The image habitat")
+
+    assert "notes is dormant" in gaia.cli("create", "notes").out
+    gaia.fleet_id = gaia.show("notes")["container"].split("-")[1]
+    assert "boiler" in gaia.cli("ask", "notes", "Remember that the boiler was serviced today.").out
+    assert "notes is dormant" in gaia.cli("stop", "notes").out
 
 
 @pytest.mark.full
