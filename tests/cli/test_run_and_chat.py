@@ -52,12 +52,23 @@ def test_run_gives_an_object_with_tools_a_fallback_and_a_session(machine):
     assert json.loads(machine.run(*common, "--object", "More.").out) == {"got": 7}
 
 
+@pytest.mark.full
+def test_json_is_the_task_as_tasks_show_gives_it_even_if_it_failed(machine):
+    machine.model(['{"a": 1}', Reply(status=401)])
+
+    answered = json.loads(machine.run("run", "--json", "--object", "Hi").out)
+    failed = json.loads(machine.run("habitat", "--json", "Hi", expect=1).out)
+
+    assert (answered.pop("object"), answered["token_usage"]["total"], failed["state"]) == ({"a": 1}, 15, "failed")
+    assert machine.tasks() == [failed, answered]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause", "code"),
     [
         (["run"], "nothing to ask", 1),
         (["run", "--attach", "absent.png", "Hi"], "absent.png cannot be attached", 1),
-        (["run", "--tools", "oven", "Hi"], 'no tool "oven"', 1),
+        (["run", "--tools", "oven", "Hi"], 'no tool "oven"', 2),
         (["run", "--budget-dollars", "1", "Hi"], "price of vllm:model is unknown", 1),
         (["habitat", "--budget-steps", "0", "Hi"], "budget of 0 steps", 1),
         (["converse", "Soup", "--persona", "A=a"], "two or more", 2),

@@ -185,7 +185,7 @@ def test_suites_are_run_listed_compared_ranked_and_combined(machine):
         machine.run("eval", "run", "bad.yaml", expect=1).err
         == 'bad.yaml line 3: repeats must be a number, not "twice"\n'
     )
-    assert "names no format" in machine.run(*run, "-o", "a.pdf", expect=1).err and not asked
+    assert "names no format" in machine.run(*run, "-o", "a.pdf", expect=2).err and not asked
     below = machine.run(*run, "--threshold", "0.9", "-o", "out/a.xml", "-o", "out/a.html", expect=1)
     assert "vllm:weak scored 0.0%, below the threshold of 90.0%" in below.out
     assert sorted(each.name for each in (machine.home / "out").iterdir()) == ["a.html", "a.xml"]

@@ -1,15 +1,15 @@
 """What the commands have in common: their options, their start, and how they speak."""
 
 import asyncio
+import contextlib
 import io
 import json
 import logging
 import os
-import re
 import signal
 import sys
-from collections.abc import Collection, Coroutine, Sequence
-from datetime import date, timedelta
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
+from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -18,17 +18,18 @@ import typer
 from umwelten.channels.terminal.text import harmless
 from umwelten.core.budget import Budget
 from umwelten.infra.env_file import load_nearest_env_file
-from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.masking import masked
 from umwelten.infra.settings import settings
+from umwelten.infra.times import Span, span_of
 
 if TYPE_CHECKING:
     from umwelten.core.handle import TaskHandle
     from umwelten.core.task import Approval
+    from umwelten.habitat.work_directory import WorkDirectory
 
 T = TypeVar("T")
 
-_DAYS = {"d": 1, "w": 7, "m": 30, "y": 365}
 DEFAULT_WORK_DIR = "~/habitats"
 # The exit codes beside 0, which docs/commands.md explains.
 FAILED, WRONG_USAGE, PARKED, CANCELED = 1, 2, 3, 130
@@ -48,9 +49,42 @@ def port_option(more: str = "", envvar: str | None = None) -> Any:
     return typer.Option(min=0, max=65535, metavar="N", envvar=envvar, help=help)
 
 
-def choice_option(*flags: str, of: Collection[str], help: str, metavar: str = "NAME") -> Any:
-    """The values stand for {} in the help, and a shell completes them. Other spellings are the command's to judge."""
-    return typer.Option(*flags, metavar=metavar, help=help.format(_or(of)), autocompletion=lambda: list(of))
+def choice_option(
+    *flags: str, of: Collection[str], help: str, metavar: str = "NAME", judge: Callable[[str], object] | None = None
+) -> Any:
+    """The values stand for {} in the help, and a shell completes them.
+
+    Other spellings are for `judge`, or else the command, to refuse.
+    """
+    check = judged_by(judge) if judge else None
+    return typer.Option(
+        *flags, metavar=metavar, help=help.format(_or(of)), autocompletion=lambda: list(of), callback=check
+    )
+
+
+def when_option(help: str) -> Any:
+    return typer.Option(metavar="WHEN", help=help, callback=judged_by(span_of))
+
+
+def judged_by(judge: Callable[[str], object]) -> Callable[..., str | None]:
+    """An option's callback, which has the library look at the value before the command does anything."""
+
+    def check(parameter: typer.CallbackParam, given: str | None) -> str | None:
+        if given:
+            with wrong_usage(parameter.opts[0]):
+                judge(given)
+        return given
+
+    return check
+
+
+@contextlib.contextmanager
+def wrong_usage(flag: str | None = None) -> Iterator[None]:
+    """Around a check that sees nothing but the command line, so that what it refuses exits with 2."""
+    try:
+        yield
+    except (InputError, ConfigError) as error:
+        raise UsageError(f"{flag}: {error}" if flag else str(error)) from None
 
 
 def _providers() -> list[str]:
@@ -86,6 +120,10 @@ Limit = Annotated[int, typer.Option(min=1, metavar="N", help="List at most this 
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file. [default: stdout]")
 ]
+Since = Annotated[
+    str | None, when_option("From this time on: a day such as 2026-01-31, or a time ago such as 12h or 7d.")
+]
+Until = Annotated[str | None, when_option("Up to this time, written as for --since.")]
 Cron = Annotated[str, typer.Option("--cron", metavar="CRON", help='When it fires, such as "0 3 * * *" or @weekly.')]
 Timezone = Annotated[str, typer.Option(metavar="ZONE", help="The time zone of --cron, such as Europe/Oslo.")]
 FollowedTask = Annotated[str | None, typer.Option(metavar="ID", help="Follow this Task, or answer its question.")]
@@ -132,12 +170,52 @@ def _or(names: Collection[str]) -> str:
     return f"{', '.join(first)} or {last}" if first else last
 
 
-def day_from(given: str, today: date) -> date:
-    """A day as `--since` and `--until` take it. `7d` is the first of the last seven. Raises ValueError."""
-    text = {"today": "1d", "yesterday": "2d"}.get(given := given.strip().lower(), given)
-    if span := re.fullmatch(r"([0-9]{1,4})([dwmy])", text):
-        return today - timedelta(min(int(span[1]) * _DAYS[span[2]], 20_000) - 1)
-    return date.fromisoformat(text)
+def headings_from(given: str, known: Collection[str]) -> list[str]:
+    """What `--by` lists, each once."""
+    names = list(dict.fromkeys(listed(given.lower())))
+    for name in names:
+        check_choice("--by", name, known)
+    return names
+
+
+def period_from(since: str | None, until: str | None, zone: tzinfo | None = None) -> Span:
+    """For what is added up by the day."""
+    start = span_of(since, zone, whole_days=True).start if since else 0
+    end = span_of(until, zone, whole_days=True).end if until else 2.0**40
+    if since and end <= start:
+        raise UsageError("--since is later than --until")
+    return Span(start, end)
+
+
+def check_timetable(name: str, cron: str, timezone: str) -> None:
+    from umwelten.core.timetable import Timetable
+
+    with wrong_usage():
+        Timetable(name, cron, timezone)
+
+
+def check_folders(*folders: Path | None) -> None:
+    """So that a slip in a folder's name does not read as "there is nothing in it"."""
+    for folder in filter(None, folders):
+        if not os.path.isdir(os.path.expanduser(folder)):  # noqa: PTH111, PTH112 - Path's raises for an unknown user
+            raise InputError(f"There is no folder {folder}")
+
+
+def directory_to_read(
+    work_dir: Path | None, env_prefix: str = "HABITAT", sessions_dir: Path | None = None
+) -> "WorkDirectory":
+    """A folder that -w names has to exist. The default one need not, and is then empty."""
+    from umwelten.habitat.work_directory import WorkDirectory
+
+    check_folders(work_dir)
+    return WorkDirectory.locate(work_dir, sessions_dir, env_prefix, DEFAULT_WORK_DIR)
+
+
+def existing_directory(work_dir: Path | None, env_prefix: str) -> "WorkDirectory":
+    """For a command that would otherwise leave files where no Habitat is."""
+    if not (directory := directory_to_read(work_dir, env_prefix)).root.is_dir():
+        raise InputError(f"There is no folder {directory.root}; name one with -w, or make it with `umwelten habitat`")
+    return directory
 
 
 def budget_from(dollars: float | None, tokens: int | None, steps: int | None) -> Budget | None:

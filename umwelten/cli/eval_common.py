@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from umwelten.cli import common
-from umwelten.infra.errors import InputError
 
 if TYPE_CHECKING:
     from umwelten.evaluation.reports.report import EvalReport
@@ -44,8 +43,7 @@ def outputs_of(work_dir: Path | None, results: Path | None) -> list[Path]:
     from umwelten.evaluation.folders import OUTPUT
     from umwelten.habitat.work_directory import WorkDirectory
 
-    if (named := results or work_dir) and not named.expanduser().is_dir():
-        raise InputError(f"There is no folder {named}")
+    common.check_folders(results or work_dir)
     habitat = WorkDirectory.locate(work_dir, None, "HABITAT", common.DEFAULT_WORK_DIR).root / OUTPUT
     return [results.expanduser()] if results else [habitat] if work_dir else [OUTPUT, habitat]
 
@@ -71,9 +69,11 @@ def check_outputs(format: str | None, files: list[Path] | None) -> None:
     """Before anything is paid for."""
     from umwelten.evaluation.reports.report import checked_format, format_of
 
-    checked_format(format or "console")
-    for file in files or ():
-        format_of(file)
+    with common.wrong_usage("--format"):
+        checked_format(format or "console")
+    with common.wrong_usage("--output"):
+        for file in files or ():
+            format_of(file)
 
 
 def put_out(report: "EvalReport", format: str | None, files: list[Path] | None, as_json: bool = False) -> None:

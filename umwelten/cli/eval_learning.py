@@ -76,7 +76,9 @@ def schedule(
         return common.report(f"Removed the schedule {name} from {directory.config_file}.")
     named = path.relative_to(directory.root) if path.is_relative_to(directory.root) else path
     entry = {"name": name, "cron": cron, "timezone": timezone, "tool": "eval_run", "args": {"suite": str(named)}}
-    chat = {"deliverTo": address_of(deliver_to).channel} if deliver_to else {}
+    common.check_timetable(name, cron, timezone)
+    with common.wrong_usage("--deliver-to"):
+        chat = {"deliverTo": address_of(deliver_to).channel} if deliver_to else {}
     is_new = put_schedule(directory, entry | chat)
     if (sets := directory.config().enabled_tool_sets) is not None and "evaluation" not in sets:
         common.report('It cannot fire until enabledToolSets in config.json has "evaluation".')

@@ -132,6 +132,7 @@ def rank(
     from umwelten.evaluation import ranking
 
     shared.check_outputs(format, files)
+    common.check_choice("--mode", mode, ("swiss", "all"))
     ranked = ranking.rank(
         shared.open_run(name, number, work_dir, results),
         judge_model=judge_model,

@@ -74,24 +74,31 @@ def habitat(
     env_prefix: common.EnvPrefix = "HABITAT",
     skip_onboard: SkipOnboard = False,
     all_tools: common.AllTools = False,
+    as_json: common.AsJson = False,
 ) -> None:
     """Talk to the agent in a folder, which is created on first use.
 
-    With PROMPT, takes one turn and prints only the answer on stdout. Either way, Tasks that a crash left
-    unfinished in the folder are named and finished. A budget is for each turn. Put -- before a prompt
-    that begins with the name of a command.
+    With PROMPT, takes one turn and prints only the answer on stdout, or with --json the whole Task. Either way,
+    Tasks that a crash left unfinished in the folder are named and finished. A budget is for each turn. Put --
+    before a prompt that begins with the name of a command.
     """
     from umwelten.cli.habitat_visit import Visit
 
-    message = checked_text(" ".join(prompt)) if prompt else None
+    message = message_from(prompt, as_json)
     budget = common.budget_from(budget_dollars, budget_tokens, budget_steps)
 
     async def talk() -> bool:
         opened = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)
-        return await Visit.to(opened, session, user, budget, agent, runtime).talk(message)
+        return await Visit.to(opened, session, user, budget, agent, runtime).talk(message, as_json)
 
     if not common.run_turns(talk()):
         raise typer.Exit(1)
+
+
+def message_from(prompt: list[str] | None, as_json: bool) -> str | None:
+    if as_json and not prompt:
+        raise common.UsageError("--json needs a PROMPT; a REPL prints no JSON")
+    return checked_text(" ".join(prompt)) if prompt else None
 
 
 async def open_habitat(

@@ -8,10 +8,9 @@ from rich.console import Console
 
 from umwelten.channels.terminal.turns import follow
 from umwelten.cli import common
-from umwelten.cli.habitat import Prompt, RuntimeName, SkipOnboard, open_habitat
+from umwelten.cli.habitat import Prompt, RuntimeName, SkipOnboard, message_from, open_habitat
 from umwelten.cli.habitat_visit import Visit
 from umwelten.core.errors import TaskFailed
-from umwelten.core.messages import checked_text
 from umwelten.habitat.agents.roster import session_of
 from umwelten.habitat.config import AgentEntry
 from umwelten.habitat.habitat import Habitat
@@ -43,14 +42,15 @@ def local(
     env_prefix: common.EnvPrefix = "HABITAT",
     skip_onboard: SkipOnboard = False,
     all_tools: common.AllTools = False,
+    as_json: common.AsJson = False,
 ) -> None:
     """Talk to the sub-agent of a project, in the conversation that `agent_ask` has with it.
 
     On first use the folder is added to the Habitat, and the agent finds out its commands and logs.
     """
-    message = checked_text(" ".join(prompt)) if prompt else None
-    if not (folder := project.expanduser().resolve()).is_dir():
-        raise InputError(f"There is no folder {folder}")
+    message = message_from(prompt, as_json)
+    common.check_folders(project)
+    folder = project.expanduser().resolve()
 
     async def talk() -> bool:
         habitat = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)
@@ -62,7 +62,7 @@ def local(
             if not (skip_configure or runtime):
                 await _configure(habitat, agent)
         visit = Visit(habitat, session or session_of(agent, None, True), None, None, Route.to(agent.id, runtime))
-        return await visit.talk(message)
+        return await visit.talk(message, as_json)
 
     if not common.run_turns(talk()):
         raise typer.Exit(1)

@@ -10,8 +10,6 @@ from umwelten.channels.bots.pairing import Pairing
 from umwelten.cli import common
 from umwelten.cli.tables import print_table
 from umwelten.habitat.host import HabitatHost
-from umwelten.habitat.work_directory import WorkDirectory
-from umwelten.infra.errors import ConfigError
 
 commands = common.command_group()
 pairing = common.command_group("Say who may talk to the Telegram and Discord bots. A running bot follows at once.")
@@ -57,7 +55,4 @@ def revoke(
 
 
 def _pairing(work_dir: Path | None, env_prefix: str) -> Pairing:
-    directory = WorkDirectory.locate(work_dir, None, env_prefix, common.DEFAULT_WORK_DIR)
-    if not directory.root.is_dir():
-        raise ConfigError(f"There is no Habitat in {directory.root}; name the bot's folder with -w")
-    return Pairing(asyncio.run(HabitatHost.open(directory)))
+    return Pairing(asyncio.run(HabitatHost.open(common.existing_directory(work_dir, env_prefix))))

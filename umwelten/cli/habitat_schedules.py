@@ -23,7 +23,7 @@ def schedules(
     work_dir: common.WorkDir = None, env_prefix: common.EnvPrefix = "HABITAT", as_json: common.AsJson = False
 ) -> None:
     """List the schedules of config.json, with their next and last runs. Exits with 1 if one is broken."""
-    directory = WorkDirectory.locate(work_dir, None, env_prefix, common.DEFAULT_WORK_DIR)
+    directory = common.directory_to_read(work_dir, env_prefix)
     listing = read_schedules(directory)
     rows = [asyncio.run(_described(directory, each)) for each in listing.schedules.values()]
     if as_json:

@@ -33,7 +33,7 @@ def list_secrets(
     as_json: common.AsJson = False,
 ) -> None:
     """List their names, and those that config.json asks for."""
-    directory = WorkDirectory.locate(work_dir, None, env_prefix, common.DEFAULT_WORK_DIR)
+    directory = common.directory_to_read(work_dir, env_prefix)
     config, stored = directory.config(), _vault(work_dir, env_prefix, agent).names()
     wanted = find_agent(config, agent).secret_names if agent else [each.name for each in config.required_secrets]
     states = {
@@ -71,6 +71,7 @@ def remove(
     name: Name, work_dir: common.WorkDir = None, agent: Agent = None, env_prefix: common.EnvPrefix = "HABITAT"
 ) -> None:
     """Delete one."""
+    common.check_folders(work_dir)
     vault = _vault(work_dir, env_prefix, agent)
     if name not in vault.names() or not vault.remove(name):
         raise InputError(f"There is no secret {name} in {vault.path}")

@@ -47,10 +47,10 @@ class Visit:
         its_own = session_of(habitat.get_agent(route.agent_id), None, True) if route and route.agent_id else None
         return cls(habitat, its_own if session is None else session, user, budget, route)
 
-    async def talk(self, message: str | None) -> bool:
+    async def talk(self, message: str | None, as_json: bool = False) -> bool:
         seat = await self.seat()
         if message is not None:
-            await one_shot(seat.open_chat, self.habitat.resume, message)
+            await one_shot(seat.open_chat, self.habitat.resume, message, as_json=as_json)
             return True
         await self.mention_schedules()
         repl = Repl(self.habitat.name, seat.open_chat, self.habitat.resume, None, seat.commands, seat.move_to)

@@ -17,6 +17,7 @@ from umwelten.sessions.history import History
 from umwelten.sessions.places import project_around
 from umwelten.sessions.reading import Transcript, printable
 from umwelten.sessions.records import SourceSession
+from umwelten.sessions.source import find_source
 
 if TYPE_CHECKING:
     from umwelten.knowledge.knowledge import Knowledge
@@ -29,12 +30,21 @@ Project = Annotated[
         "--project", "-p", metavar="DIR", help="The project's folder. [default: the repository or folder you are in]"
     ),
 ]
-Source = Annotated[str | None, common.choice_option(of=_SOURCES, help="Only the sessions of {}.")]
-Since = Annotated[
+
+
+def _source(parameter: typer.CallbackParam, given: str | None) -> str | None:
+    return None if given == "all" else common.judged_by(find_source)(parameter, given)
+
+
+Source = Annotated[
     str | None,
-    typer.Option(metavar="WHEN", help="From this time on: a day such as 2026-03-31, or a time ago such as 7d."),
+    typer.Option(
+        metavar="NAME",
+        help=f"Only the sessions of {', '.join(_SOURCES[:-1])} or {_SOURCES[-1]}.",
+        autocompletion=lambda: list(_SOURCES),
+        callback=_source,
+    ),
 ]
-Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Up to this time, written as for --since.")]
 SessionId = Annotated[
     str | None, typer.Argument(metavar="ID", help="The session's id, or its beginning. [default: the project's latest]")
 ]
@@ -54,9 +64,7 @@ def project_of(given: Path | None) -> Path:
 
 
 def open_history(work_dir: Path | None = None, sessions_dir: Path | None = None) -> History:
-    for folder in filter(None, [work_dir, sessions_dir]):
-        if not folder.expanduser().is_dir():
-            raise InputError(f"There is no folder {folder}")
+    common.check_folders(work_dir, sessions_dir)
     history = History([work_dir] if work_dir else [])
     if sessions_dir:
         sessions = sessions_dir.expanduser().resolve()
@@ -69,6 +77,7 @@ def open_knowledge(project: Path | None, model: str | None = None, history: Hist
     from umwelten.core.models.choice import model_for
     from umwelten.knowledge.knowledge import Knowledge
 
+    common.check_folders(project)
     found = Knowledge(project_of(project), history=history or open_history())
     found._find_model = lambda: model_for(model=model)
     return found
@@ -88,6 +97,7 @@ def open_session(
     if given:
         return history.load(history.find(str(session_id), project=project_of(project)))
     if not (latest := history.sessions(project=project_of(project), limit=1)):
+        common.check_folders(project)
         raise InputError(f"There are no sessions in {project_of(project)}; `umwelten sessions list --all` shows others")
     return history.load(latest[0])
 

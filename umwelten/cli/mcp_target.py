@@ -14,7 +14,6 @@ from pydantic import ValidationError
 
 from umwelten.cli import common
 from umwelten.habitat.mcp_servers import server_named
-from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError, list_problems
 from umwelten.protocols.mcp_client import McpConnection, McpError
 from umwelten.protocols.mcp_oauth import sign_out
@@ -72,7 +71,7 @@ class Target:
         common.report(f"You {'are signed out of' if had_tokens else 'were not signed in to'} {server.url}.")
 
     def _configured(self) -> tuple[McpServer, Path]:
-        directory = WorkDirectory.locate(self.work_dir, None, "HABITAT", common.DEFAULT_WORK_DIR)
+        directory = common.directory_to_read(self.work_dir)
         if self.name not in (listed := directory.config().mcp_servers):
             raise ConfigError(
                 f"{directory.config_file} has no MCP server {self.name}; it has {', '.join(listed) or 'none'}"

@@ -103,22 +103,20 @@ def usage(
     ] = None,
     model: Annotated[str | None, typer.Option("--model", "-m", metavar="NAME", help="Only this one's.")] = None,
     supplier: Only = None,
-    since: shared.Since = None,
-    until: shared.Until = None,
+    since: common.Since = None,
+    until: common.Until = None,
     month: shared.Month = None,
     place: shared.Place = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Add up requests, tokens, Charges and Costs."""
-    headings, only = (
-        list(dict.fromkeys(common.listed(by))),
-        {"client": client, "application": application, "user": user},
-    )
+    """Add up requests, tokens, Charges and Costs. Days are UTC's."""
+    headings, period = common.headings_from(by, books.HEADINGS), shared.period_of(since, until, month)
+    only = {"client": client, "application": application, "user": user}
     with shared.books(place, "read") as tx:
         for table, name in ((CLIENTS, client), (APPLICATIONS, application), (SUPPLIERS, supplier)):
             if name:
                 parties.get(tx, table, name)
-        rows = books.usage(tx, headings, shared.period_of(since, until, month), **only, model=model, supplier=supplier)
+        rows = books.usage(tx, headings, period, **only, model=model, supplier=supplier)
     cells: dict[str, Any] = {name.upper(): lambda row, name=name: row[name] for name in headings}
     counts = {"REQUESTS": "requests", "TOKENS IN": "prompt_tokens", "TOKENS OUT": "completion_tokens"}
     cells |= {title: lambda row, name=name: f"{row[name]:,}" for title, name in counts.items()}
@@ -132,14 +130,17 @@ def statement(
     is_application: IsApplication = False,
     user: User = None,
     is_supplier: Annotated[bool, typer.Option("--supplier", help="The owner is a Supplier.")] = False,
-    since: shared.Since = None,
-    until: shared.Until = None,
+    since: common.Since = None,
+    until: common.Until = None,
     month: shared.Month = None,
     output: common.Output = None,
     place: shared.Place = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """Write its entries as CSV, in micro-dollars. A buyer's names no Supplier, and a Supplier's no buyer or Charge."""
+    """Write its entries as CSV, in micro-dollars. A buyer's names no Supplier, and a Supplier's no buyer or Charge.
+
+    Days are UTC's.
+    """
     period = shared.period_of(since, until, month)
     with shared.books(place, "read") as tx, contextlib.ExitStack() as stack:
         if is_supplier:

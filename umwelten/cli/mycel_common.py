@@ -4,7 +4,7 @@ import calendar
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -22,13 +22,6 @@ _PLACES = "A PostgreSQL URL or an SQLite file. [default: MYCEL_DATABASE_URL, or 
 Place = Annotated[str | None, typer.Option("--database", metavar="URL", help=_PLACES)]
 Id = Annotated[str, typer.Argument(metavar="ID", help="Its id.")]
 Cap = Annotated[int | None, typer.Option(min=0, max=10**6, metavar="N", help="Requests at once. 0 is no limit.")]
-Since = Annotated[
-    str | None,
-    typer.Option(
-        metavar="DAY", help="The first day that counts: 2026-01-31, or 7d for the last seven days. Days are UTC's."
-    ),
-]
-Until = Annotated[str | None, typer.Option(metavar="DAY", help="The last day that counts.")]
 Month = Annotated[str | None, typer.Option(metavar="YYYY-MM", help="One month, in place of --since and --until.")]
 Reference = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Such as an invoice's number. With it, a repeat does nothing.")
@@ -65,13 +58,12 @@ def period_of(since: str | None, until: str | None, month: str | None) -> Period
     if month:
         if since or until:
             raise common.UsageError("Give either --month, or --since and --until")
-        first = _day("--month", f"{month.strip()}-01", "a month such as 2026-01")
-        return Period(_seconds(first), _seconds(first) + 86400 * calendar.monthrange(first.year, first.month)[1])
-    start = _seconds(_day("--since", since)) if since else 0
-    end = _seconds(_day("--until", until)) + 86400 if until else None
-    if since and end is not None and end <= start:
-        raise common.UsageError("--since is later than --until")
-    return Period(start) if end is None else Period(start, end)
+        try:
+            first = date.fromisoformat(f"{month.strip()}-01")
+        except ValueError:
+            raise common.UsageError(f'--month takes a month such as 2026-01, not "{one_line(month, 40)}"') from None
+        since, until = str(first), str(first.replace(day=calendar.monthrange(first.year, first.month)[1]))
+    return Period(*common.period_from(since, until, UTC))
 
 
 def show(rows: Sequence[dict[str, Any]], as_json: bool, cells: dict[str, Any], nothing: str) -> None:
@@ -90,14 +82,3 @@ def show(rows: Sequence[dict[str, Any]], as_json: bool, cells: dict[str, Any], n
 def show_key(key: str, whose: str) -> None:
     print(key)
     common.report(f"That is the key of {whose}. It is not shown again.")
-
-
-def _day(flag: str, given: str, wanted: str = "a day such as 2026-01-31, or a number of days such as 7d") -> date:
-    try:
-        return common.day_from(given, datetime.now(UTC).date())
-    except ValueError:
-        raise common.UsageError(f"{flag} takes {wanted}") from None
-
-
-def _seconds(day: date) -> float:
-    return datetime.combine(day, time(), UTC).timestamp()

@@ -133,7 +133,7 @@ def price(
         )
     rates = [shared.micros(each, "A price") for each in given if each is not None]
     if max(rates, default=0) > MOST_RATE:
-        raise InputError(f"A price is at most {dollars(MOST_RATE)} for a million tokens")
+        raise common.UsageError(f"A price is at most {dollars(MOST_RATE)} for a million tokens")
     prices = None if none else Prices(*rates)
     told = (
         f"is bought at {_pair(asdict(prices), 'wholesale')} and sold at {_pair(asdict(prices), 'retail')}"

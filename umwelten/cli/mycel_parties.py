@@ -118,6 +118,7 @@ def register(
     place: shared.Place = None,
 ) -> None:
     """Admit a Supplier, and print its credential."""
+    common.check_choice("--kind", kind or None, ("vendor", "agent"))
     kind = kind or ("vendor" if base_url else "agent")
     with shared.books(place, "write", creates=True) as tx:
         key = parties.register_supplier(tx, name_id, kind, name, base_url, credential_env, _names(guarantees) or [])

@@ -23,7 +23,7 @@ from umwelten.knowledge.knowledge import Knowledge
 from umwelten.knowledge.promotion import Promotion
 from umwelten.knowledge.proposals import Proposal
 from umwelten.knowledge.reflection import Reflection
-from umwelten.knowledge.targets import FOR_LEARNINGS, TARGETS
+from umwelten.knowledge.targets import FOR_LEARNINGS, TARGETS, checked_target
 
 _SHOWN = {"id", "path", "target", "date", "undone"}
 
@@ -39,7 +39,13 @@ def promote(
     target: Annotated[
         str | None,
         common.choice_option(
-            "--to", "--target", "-t", of=TARGETS, metavar="TARGET", help="Where it goes: {}. [default: by its words]"
+            "--to",
+            "--target",
+            "-t",
+            of=TARGETS,
+            metavar="TARGET",
+            help="Where it goes: {}. [default: by its words]",
+            judge=checked_target,
         ),
     ] = None,
     file: Annotated[Path | None, typer.Option("--file", "-f", metavar="FILE", help="The text is in this file.")] = None,
@@ -73,6 +79,7 @@ def promote(
 
     Where nobody can be asked and --yes is not given, nothing is written and the exit code is 3.
     """
+    common.check_folders(work_dir)
     knowledge = shared.open_knowledge(project or work_dir)
     if work_dir:
         knowledge._habitat = (root := work_dir.expanduser().resolve()), root / "config.json"

@@ -40,7 +40,7 @@ def reflect(
     project: shared.Project = None,
     everywhere: shared.Everywhere = False,
     source: shared.Source = None,
-    since: shared.Since = None,
+    since: common.Since = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many of the latest, or of a search's.")] = LATEST,
     whole: Annotated[bool, typer.Option("--whole", help="Read long tool results in full.")] = False,
     save: Annotated[bool, typer.Option("--save", help="Keep the answer in .umwelten/reflections.")] = False,

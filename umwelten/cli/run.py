@@ -14,7 +14,7 @@ import typer
 from rich.console import Console
 
 from umwelten.channels.terminal.markdown import print_markdown
-from umwelten.channels.terminal.one_shot import reserve_stdout
+from umwelten.channels.terminal.one_shot import follow_to_json, reserve_stdout
 from umwelten.channels.terminal.repl import Repl
 from umwelten.channels.terminal.text import dollars
 from umwelten.channels.terminal.turns import follow
@@ -115,10 +115,11 @@ class _Setup:
 def run(
     setup: _Setup,
     prompt: Annotated[list[str] | None, typer.Argument(metavar="PROMPT", help="It follows anything piped in.")] = None,
+    as_json: common.AsJson = False,
 ) -> None:
     """Take one turn, and print only the answer on stdout.
 
-    With --session and no prompt, finishes that session's unfinished turn instead.
+    With --session and no prompt, finishes that session's unfinished turn instead. --json prints the whole Task.
     """
     files = [attachment(path) for path in setup.attach or ()]
 
@@ -136,14 +137,18 @@ def run(
         )
         if not turns:
             raise nothing_to_ask
-        is_live = answers.is_terminal and not (setup.as_object or setup.schema)
-        response = await follow(turns[-1], answers if is_live else notes, show_text=is_live)
-        if setup.as_object or setup.schema:
-            print(
-                json.dumps(response.object, indent=2, ensure_ascii=answers.is_terminal), file=answers.file, flush=True
-            )
-        elif not is_live:
-            print_markdown(answers, response.content)
+        is_object = bool(setup.as_object or setup.schema)
+        if as_json:
+            response = await follow_to_json(turns[-1], answers, notes, with_object=is_object)
+        elif answers.is_terminal and not is_object:
+            response = await follow(turns[-1], answers, show_text=True)
+        else:
+            response = await follow(turns[-1], notes, show_text=False)
+            if is_object:
+                text = json.dumps(response.object, indent=2, ensure_ascii=answers.is_terminal)
+                print(text, file=answers.file, flush=True)
+            else:
+                print_markdown(answers, response.content)
         print_footer(notes, response, with_spend=False)
         _report_use(response, setup.stats, setup.debug_usage)
 
@@ -175,7 +180,7 @@ def _tools_named(name: str) -> list[AnyTool]:
     if known := _TOOLS.get(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()):
         return [known]
     if not name.endswith(".py"):
-        raise InputError(f'There is no tool "{name}"; --tools takes {", ".join(_TOOLS)}, or a Python file')
+        raise common.UsageError(f'There is no tool "{name}"; --tools takes {", ".join(_TOOLS)}, or a Python file')
     found = [each for each in vars(import_file(Path(name).expanduser().absolute())).values() if isinstance(each, Tool)]
     if not found:
         raise ConfigError(f"{name} has no function that is marked @tool")

@@ -26,8 +26,8 @@ def search(
         Path | None,
         typer.Option("--project", "-p", metavar="DIR", help="The project's folder. [default: every project]"),
     ] = None,
-    since: shared.Since = None,
-    until: shared.Until = None,
+    since: common.Since = None,
+    until: common.Until = None,
     limit: common.Limit = 20,
     case_sensitive: Annotated[bool, typer.Option("--case-sensitive", help="Match words exactly as typed.")] = False,
     save: Annotated[str | None, typer.Option(metavar="NAME", help="Keep the result as an Exploration.")] = None,
@@ -46,6 +46,8 @@ def search(
     if not (no_tui or as_json or save) and shared.is_attended() and sys.stdout.isatty():
         return open_browser(history, project, model, filters, query=words, case_sensitive=case_sensitive)
     hits = history.search(words, limit=limit, case_sensitive=case_sensitive, **filters)
+    if not hits:  # a project that was deleted may still have sessions
+        common.check_folders(project)
     if as_json:
         from umwelten.sessions.export import hit_json
 
@@ -65,9 +67,7 @@ def browse(
     project: shared.Project = None,
     everywhere: shared.Everywhere = False,
     source: shared.Source = None,
-    since: Annotated[
-        str, typer.Option(metavar="WHEN", help="How far back the list goes. A search has no limit.")
-    ] = "30d",
+    since: Annotated[str, common.when_option("How far back the list goes. A search has no limit.")] = "30d",
     work_dir: shared.Habitat = None,
     sessions_dir: shared.SessionsDir = None,
     model: common.ModelName = None,

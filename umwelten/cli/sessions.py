@@ -25,7 +25,7 @@ from umwelten.cli.transcripts import print_facts, print_messages, print_stream
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.files import saving, write_atomically
 from umwelten.infra.secret_shapes import scrubbed
-from umwelten.sessions.export import FORMATS, export_session, message_json, session_json
+from umwelten.sessions.export import FORMATS, checked_format, export_session, message_json, session_json
 from umwelten.sessions.filters import Filters
 from umwelten.sessions.history import Order
 from umwelten.sessions.passages import plain_arguments
@@ -59,16 +59,18 @@ def list_sessions(
         str, common.choice_option("--sort", "--sort-by", of=get_args(Order), metavar="BY", help="Sort by {}.")
     ] = "modified",
     source: shared.Source = None,
-    since: shared.Since = None,
-    until: shared.Until = None,
+    since: common.Since = None,
+    until: common.Until = None,
     sub_agents: Annotated[bool, typer.Option("--sub-agents", help="List sub-agents' sessions too.")] = False,
     as_json: common.AsJson = False,
 ) -> None:
     """List a project's sessions, the latest first."""
     common.check_choice("--sort", sort, get_args(Order))
     only = None if everywhere else shared.project_of(project)
-    filters = Filters(project=only, branch=branch, source=None if source == "all" else source, since=since, until=until)
+    filters = Filters(project=only, branch=branch, source=source, since=since, until=until)
     found = shared.open_history().sessions(limit=limit, order=cast("Order", sort), sub_agents=sub_agents, **filters)
+    if only and not found:  # a project that was deleted may still have sessions
+        common.check_folders(project)
     if as_json:
         common.print_json(list(map(session_json, found)))
     elif found:
@@ -166,7 +168,11 @@ def export(
     kind: Annotated[
         str | None,
         common.choice_option(
-            "--format", "-f", of=("markdown", "json", "html"), help="What to write: {}. [default: by -o, or markdown]"
+            "--format",
+            "-f",
+            of=("markdown", "json", "html"),
+            help="What to write: {}. [default: by -o, or markdown]",
+            judge=checked_format,
         ),
     ] = None,
     output: common.Output = None,

@@ -63,6 +63,10 @@ def build(
     """
     if kind not in (None, "markdown", "md", "json"):
         raise common.UsageError(f'An overview is written as markdown or json, not as "{one_line(kind, 40)}"')
+    from umwelten.knowledge.knowledge import MOST_AT_ONCE
+
+    if not 1 <= at_once <= MOST_AT_ONCE:
+        raise common.UsageError(f"--batch-size takes 1 to {MOST_AT_ONCE}, not {at_once}")
     knowledge, budget = shared.open_knowledge(project, model), common.budget_from(budget_dollars, budget_tokens, None)
 
     def is_agreed() -> bool:

@@ -161,6 +161,7 @@ def ask(
 
 def _digests(project: Path | None) -> list[Digest]:
     if not (found := all_digests(shared.project_of(project))):
+        common.check_folders(project)
         common.report(
             f"There are no digests in {shared.project_of(project)}; `umwelten sessions digest build` makes them."
         )

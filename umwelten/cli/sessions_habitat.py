@@ -41,11 +41,9 @@ class Where:
 
     def history(self) -> History:
         if self.remote is None:
-            from umwelten.habitat.work_directory import WorkDirectory
-
-            directory = WorkDirectory.locate(self.work_dir, self.sessions_dir, "HABITAT", common.DEFAULT_WORK_DIR)
-            if not (directory.sessions.is_dir() or (directory.root.is_dir() and not self.sessions_dir)):
-                raise ConfigError(f"There is no Habitat at {self.sessions_dir or directory.root}")
+            directory = common.directory_to_read(self.work_dir, sessions_dir=self.sessions_dir)
+            if not directory.sessions.is_dir():
+                common.check_folders(self.sessions_dir or directory.root)
             root = directory.sessions.parent if self.sessions_dir and not self.work_dir else directory.root
             return History._of_habitat(root, directory.sessions, Reach())
         from umwelten.sessions.remote import Remote

@@ -11,7 +11,7 @@ import typer
 from umwelten.cli import common
 from umwelten.cli import history_common as shared
 from umwelten.cli.tables import print_table
-from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.errors import one_line
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.settings import settings
 from umwelten.knowledge.kinds import KINDS, LearningKind
@@ -32,12 +32,12 @@ def append(
 ) -> None:
     """Note down a learning. The same one again changes nothing."""
     if not payload.strip():
-        raise InputError("The payload is empty")
+        raise common.UsageError("The payload is empty")
     try:
         value = json.loads(payload) if payload.lstrip()[0] in '{["' else payload
     except (ValueError, RecursionError) as error:
         if payload.lstrip()[0] == "{":
-            raise InputError(f"The payload begins as JSON, and is not: {one_line(error)}") from None
+            raise common.UsageError(f"The payload begins as JSON, and is not: {one_line(error)}") from None
         value = payload
     row_id = str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([kind, value], sort_keys=True)))
     append_learning(_folder_of(session_id, project, session_dir), _kind(kind), value, row_id)
@@ -73,8 +73,7 @@ def _kind(given: str) -> LearningKind:
 def _folder_of(session_id: str | None, project: Path | None, session_dir: Path | None) -> Path:
     """Another tool's folders are only read, so the learnings of its sessions lie in Umwelten's home."""
     if session_dir:
-        if not session_dir.expanduser().is_dir():
-            raise InputError(f"There is no folder {session_dir}")
+        common.check_folders(session_dir)
         return session_dir.expanduser()
     session = shared.open_session(session_id, project).session
     if session.source == "habitat" and session.project and Path(session.path).name == LIVE:

@@ -21,7 +21,7 @@ def schedule(
     question: Annotated[
         str | None, typer.Option(metavar="TEXT", help="For reflect. [default: the most useful lesson]")
     ] = None,
-    since: Annotated[str, typer.Option(metavar="WHEN", help="For reflect: how far back it reads.")] = "7d",
+    since: Annotated[str, common.when_option("For reflect: how far back it reads.")] = "7d",
     budget_dollars: common.BudgetDollars = None,
     work_dir: common.WorkDir = None,
 ) -> None:
@@ -29,7 +29,6 @@ def schedule(
     from umwelten.habitat.config import editing_config
     from umwelten.habitat.schedules import put_schedule
     from umwelten.habitat.work_directory import WorkDirectory
-    from umwelten.sessions.filters import when
 
     if work not in ("digest", "reflect"):
         raise common.UsageError(f'A schedule can digest or reflect, not "{one_line(work, 40)}"')
@@ -38,9 +37,9 @@ def schedule(
     given = given if work == "reflect" else {}
     mark = hashlib.sha256(ascii([str(folder), given.get("question")]).encode()).hexdigest()[:6]
     name = f"{work}-{one_line(folder.name, 60)}-{mark}"
-    when(since)
     arguments = {"project": str(folder), **given, "budgetDollars": budget_dollars}
     entry = {"name": name, "cron": cron, "timezone": timezone, "tool": f"knowledge_{work}"}
+    common.check_timetable(name, cron, timezone)
     is_new = put_schedule(directory, entry | {"args": {key: it for key, it in arguments.items() if it is not None}})
     if folder != directory.root:
         with editing_config(directory.config_file) as config:

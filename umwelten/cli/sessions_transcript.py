@@ -33,6 +33,7 @@ def compact(
     folder, text = session_dir.expanduser().resolve(), checked_text(summary)
     session_id = History.load_file(folder / LIVE, "habitat").session.native_id
     around = (root for root, sessions in places.habitats() if sessions == folder.parent)
+    common.check_folders(work_dir)
     directory = WorkDirectory.locate(work_dir or next(around, folder.parent.parent), folder.parent, "HABITAT", "")
     database = common.run_turns(HabitatHost.open(directory)).database
     import_session(database, directory.sessions, session_id, "imported")

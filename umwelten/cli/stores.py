@@ -3,20 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from umwelten.cli.common import DEFAULT_WORK_DIR, work_dir_option
+from umwelten.cli.common import directory_to_read, work_dir_option
 from umwelten.core.host import Host, plain_host
 from umwelten.habitat.host import HabitatHost
-from umwelten.habitat.work_directory import WorkDirectory
-from umwelten.infra.errors import ConfigError
 from umwelten.infra.settings import settings
 
 Where = Annotated[Path | None, work_dir_option("[default: ~/habitats, and Tasks of no Habitat]")]
 
 
 async def hosts(work_dir: Path | None, sessions_dir: Path | None = None) -> list[Host]:
-    directory = WorkDirectory.locate(work_dir, sessions_dir, "HABITAT", DEFAULT_WORK_DIR)
-    if work_dir and not directory.root.is_dir():
-        raise ConfigError(f"There is no Habitat at {directory.root}")
+    directory = directory_to_read(work_dir, sessions_dir=sessions_dir)
     found: list[Host] = [await HabitatHost.open(directory)] if directory.store_folder.exists() else []
     if work_dir is None and (settings().database_url or (settings().home / "store").exists()):
         found.append(await plain_host())

@@ -147,7 +147,7 @@ def status(as_json: common.AsJson = False) -> None:
     state, is_running, url = folder.state(), folder.is_in_use(), folder.options().mycel_url
     state.is_connected &= is_running
     if as_json:
-        return common.print_json({"isRunning": is_running, "mycelUrl": url} | state.model_dump())
+        return common.print_json({"is_running": is_running, "mycel_url": url} | state.model_dump(by_alias=False))
     connected = f"Connected to {url} as {state.supplier_id}, offering {', '.join(state.offered) or 'nothing'}."
     print(connected if state.is_connected else "Running, and not connected." if is_running else "Not running.")
     return _show(state.findings) if state.findings else None
@@ -166,6 +166,7 @@ def install_service(
     prints: Annotated[bool, typer.Option("--print", "--dry-run", help="Only print the file.")] = False,
 ) -> None:
     """Write the file that keeps `serve --resume` running, with the options that `serve` last had."""
+    common.check_choice("--kind", kind or None, ("systemd", "launchd"))
     folder, exchange = Folder(), mycel_at(mycel, credential)
     made = service_file(kind or ("launchd" if sys.platform == "darwin" else "systemd"), folder.path, user)
     if prints:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from umwelten.cli import common
+from umwelten.supplier.runtimes import check_providers
 from umwelten.supplier.state import checked_levels
 
 _AS_THEY_ARE = ("runtime", "runtime_key", "mode", "ctx_size", "quant", "parallel", "port")
@@ -61,9 +62,12 @@ class Wishes:
                 "--config is llama-swap's; run that yourself, and offer its models with --provider llamaswap"
             )
         common.check_choice("--mode", self.mode, ("managed", "adapted"))
-        levels = self.concurrency and checked_levels(
-            [int(it) if it.isdecimal() else 0 for it in common.listed(self.concurrency)]
-        )
+        with common.wrong_usage():
+            levels = self.concurrency and checked_levels(
+                [int(it) if it.isdecimal() else 0 for it in common.listed(self.concurrency)]
+            )
+            if not self.runtime:
+                check_providers(common.listed(*self.provider or ()))
         lists = {"providers": self.provider, "models": self.model, "serve": self.serve}
         found = {name: common.listed(*given) for name, given in lists.items() if given}
         # A service resumes these in another folder.

@@ -7,8 +7,7 @@ import typer
 
 from umwelten.api.common.identity import checked_user_id
 from umwelten.cli import common
-from umwelten.habitat.work_directory import WorkDirectory
-from umwelten.infra.errors import ConfigError, one_line
+from umwelten.infra.errors import one_line
 from umwelten.infra.tokens import OwnKey
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -37,11 +36,7 @@ def token(
     user_id = None if user is None else checked_user_id(user)
     if not (lasts := re.fullmatch(r"0*([1-9][0-9]{0,4})([smhd])", expires.strip().lower())):
         raise common.UsageError(f'--expires is a number with s, m, h or d after it, not "{one_line(expires, 40)}"')
-    directory = WorkDirectory.locate(work_dir, None, env_prefix, common.DEFAULT_WORK_DIR)
-    if not directory.root.is_dir():
-        raise ConfigError(
-            f"There is no Habitat at {directory.root}; name one with -w, or make it with `umwelten habitat`"
-        )
+    directory = common.existing_directory(work_dir, env_prefix)
     key = OwnKey(directory.token_key)
     if rotate or not key.path.exists():
         directory.make_store_folder()

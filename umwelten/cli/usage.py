@@ -5,7 +5,6 @@ import itertools
 import typing
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
 from typing import Annotated
 
 import typer
@@ -35,18 +34,14 @@ def usage(
             autocompletion=lambda: list(HEADINGS),
         ),
     ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="DAY", help="The first day that counts: 2026-01-31, or 7d for the last seven days."),
-    ] = None,
-    until: Annotated[str | None, typer.Option(metavar="DAY", help="The last day that counts.")] = None,
+    since: common.Since = None,
+    until: common.Until = None,
     work_dir: Where = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Show tokens and spend: of every model call, retries, compaction, memory and evaluations included."""
     groupings = [_headings(each) for each in by or HEADINGS]
-    start = _midnight("--since", since) if since else 0
-    end = _midnight("--until", until, days_later=1) if until else 2.0**40
+    start, end = common.period_from(since, until)
     tables: dict[tuple[Heading, ...], Totals] = {each: defaultdict(Total) for each in [(), *groupings]}
 
     def add_up(tx: Connection) -> None:
@@ -78,20 +73,9 @@ def usage(
 
 
 def _headings(given: str) -> tuple[Heading, ...]:
-    names = [name.strip().lower() for name in given.split(",")]
-    if not set(names) <= set(HEADINGS):
-        raise common.UsageError(f'--by takes {", ".join(HEADINGS)}, not "{given}"')
-    return tuple(heading for name in dict.fromkeys(names) for heading in HEADINGS if heading == name)
-
-
-def _midnight(flag: str, given: str, days_later: int = 0) -> float:
-    try:
-        day = common.day_from(given, datetime.now().astimezone().date())
-        return datetime.combine(day + timedelta(days_later), time()).timestamp()
-    except (ValueError, OverflowError):
-        raise common.UsageError(
-            f'{flag} takes a day such as 2026-01-31, or a number of days such as 7d, not "{given}"'
-        ) from None
+    if not (names := common.headings_from(given, HEADINGS)):
+        common.check_choice("--by", given, HEADINGS)
+    return typing.cast("tuple[Heading, ...]", tuple(names))
 
 
 def _ordered(grouping: Sequence[Heading], totals: Totals) -> list[tuple[tuple[str | None, ...], Total]]:

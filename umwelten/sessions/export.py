@@ -91,12 +91,17 @@ def beat_json(beat: Beat) -> Json:
     }
 
 
+def checked_format(given: str) -> str:
+    if (kind := FORMATS.get(given.strip().lower())) is None:
+        raise InputError(f'A session is exported as markdown, json or html, not as "{one_line(given, 40)}"')
+    return kind
+
+
 def export_session(
     transcript: Transcript, format: str = "markdown", *, tool_calls: bool = True, metadata: bool = True
 ) -> str:
     """`format` is `markdown`, `json` or `html`."""
-    if (kind := FORMATS.get(format.strip().lower())) is None:
-        raise InputError(f'A session is exported as markdown, json or html, not as "{one_line(format, 40)}"')
+    kind = checked_format(format)
     kept = transcript.messages
     if not tool_calls:
         kept = [replace(each, calls=[]) for each in kept if each.role != "tool" and each.text]

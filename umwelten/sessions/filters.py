@@ -1,20 +1,15 @@
 """Narrowing sessions down by source, project, branch and time, as conditions on the index."""
 
 import os
-import re
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import TypedDict
 
-from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.times import When, span_of
 from umwelten.sessions import reading
 from umwelten.sessions.source import find_source
 
 Folder = str | os.PathLike[str]
-When = datetime | date | str
-
-_DAYS = {"h": 1 / 24, "d": 1, "w": 7, "m": 30, "y": 365}
 
 
 class Filters(TypedDict, total=False):
@@ -34,9 +29,9 @@ def conditions_of(filters: Filters) -> Iterator[tuple[str, list[object]]]:
     if branch := filters.get("branch"):
         yield "branch = ?", [reading.printable(branch)]
     if since := filters.get("since"):
-        yield "ended >= ?", [when(since).timestamp()]
+        yield "ended >= ?", [span_of(since).start]
     if until := filters.get("until"):
-        yield "started <= ?", [when(until, time.max).timestamp()]
+        yield "started < ?", [span_of(until).end]
 
 
 def inside_of(project: Folder) -> tuple[str, list[object]]:
@@ -49,21 +44,3 @@ def inside_of(project: Folder) -> tuple[str, list[object]]:
 
 def resolved(folder: Folder) -> Path:
     return Path(folder).expanduser().resolve()
-
-
-def when(given: When, time_of_day: time = time.min) -> datetime:
-    """A moment, a day in this machine's time zone, or a time ago such as `7d`."""
-    try:
-        if isinstance(given, str):
-            text = {
-                "today": str(today := datetime.now(UTC).astimezone().date()),
-                "yesterday": str(today - timedelta(1)),
-            }
-            given = text.get(given.strip().lower(), given.strip())
-            if ago := re.fullmatch(r"(\d+) ?([hdwmy])", given.lower()):
-                return datetime.now(UTC) - timedelta(int(ago[1]) * _DAYS[ago[2]])
-            given = date.fromisoformat(given) if len(given) <= 10 else datetime.fromisoformat(given)
-        return (given if isinstance(given, datetime) else datetime.combine(given, time_of_day)).astimezone(UTC)
-    except (ValueError, OverflowError, TypeError):
-        forms = "a day such as 2026-03-31, a time in ISO 8601, today, yesterday, or 12h, 7d, 2w, 3m or 1y ago"
-        raise InputError(f'"{one_line(given, 40)}" is not {forms}') from None

@@ -58,15 +58,19 @@ class Served:
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
 
+def check_providers(names: list[str]) -> None:
+    if unknown := [each for each in names if each not in KNOWN]:
+        raise InputError(
+            f'--provider takes {", ".join(KNOWN)}, not "{one_line(unknown[0], 40)}"; --runtime takes any URL'
+        )
+
+
 def runtimes_for(options: Options, runtime_key: str | None) -> list[Runtime]:
     """At their usual ports on this machine, unless their variables say otherwise."""
     if options.runtime:
         url = Provider("runtime", "-", "--runtime").configured_url({"--runtime": options.runtime})
         return [Runtime("runtime", str(url), runtime_key)]
-    if unknown := [each for each in options.providers if each not in KNOWN]:
-        raise InputError(
-            f'--provider takes {", ".join(KNOWN)}, not "{one_line(unknown[0], 40)}"; --runtime takes any URL'
-        )
+    check_providers(options.providers)
     known = (PROVIDERS[name] for name in options.providers or KNOWN)
     return [Runtime(it.name, str(it.configured_url(os.environ) or it.default_url), it.key(os.environ)) for it in known]
 
