@@ -1,6 +1,7 @@
 """The files of a repository, and its Python modules by the names under which they install."""
 
 import ast
+import gc
 import subprocess
 import tomllib
 from collections.abc import Iterator
@@ -60,7 +61,7 @@ def modules_of(root: Path, files: list[PurePosixPath]) -> dict[str, Module]:
                 parent = ".".join([package, *inner])
                 name, source = parent if stem == "__init__" else f"{parent}.{stem}", (root / file).read_bytes()
                 try:
-                    modules[name] = Module(name, parent, ast.parse(source, file.name), len(source.splitlines()))
+                    modules[name] = Module(name, parent, _parsed(source, file.name), len(source.splitlines()))
                 except (SyntaxError, ValueError) as error:
                     raise ConfigError(f"{file} is not valid Python: {one_line(error)}") from None
                 except (RecursionError, MemoryError):  # the latter is the parser's own stack
@@ -86,3 +87,14 @@ def _top_packages(root: Path, files: list[PurePosixPath]) -> dict[str, PurePosix
         for folder in folders
         if folder.name and str(folder.parent) in (".", "src") and folder.name not in _NOT_THE_PRODUCT
     }
+
+
+def _parsed(source: bytes, name: str) -> ast.Module:
+    """Python 3.11 raises SystemError if a finalizer, or a thread that gets to run during one, parses meanwhile."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return ast.parse(source, name)
+    finally:
+        if was_collecting:
+            gc.enable()
