@@ -40,7 +40,7 @@ def test_the_tutorials_commands_build_the_image_and_ask_a_new_habitat(gaia):
 
     assert "notes is dormant" in gaia.cli("create", "notes").out
     gaia.fleet_id = gaia.show("notes")["container"].split("-")[1]
-    assert "boiler" in gaia.cli("ask", "notes", "Remember that the boiler was serviced today.").out
+    assert gaia.cli("ask", "notes", "SAY Noted.").out == "Noted.\n"
     assert "notes is dormant" in gaia.cli("stop", "notes").out
 
 
