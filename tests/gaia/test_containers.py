@@ -41,7 +41,7 @@ def test_the_tutorials_commands_build_the_image_and_ask_a_new_habitat(gaia):
     assert "notes is dormant" in gaia.cli("create", "notes").out
     gaia.fleet_id = gaia.show("notes")["container"].split("-")[1]
     assert gaia.cli("ask", "notes", "SAY Noted.").out == "Noted.\n"
-    assert "notes is dormant" in gaia.cli("stop", "notes").out
+    assert "notes is stopped" in gaia.cli("stop", "notes").out
 
 
 @pytest.mark.full
