@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from sqlalchemy import Connection
@@ -16,6 +16,7 @@ from umwelten.exchange import books, ledger, parties
 from umwelten.exchange.exchange import Exchange
 from umwelten.exchange.refusals import Refused
 from umwelten.exchange.tables import CLIENTS
+from umwelten.infra.json_types import Json
 from umwelten.infra.spreadsheets import csv_line
 from umwelten.infra.threads import in_thread
 from umwelten.shell.manifest import built_in
@@ -23,7 +24,6 @@ from umwelten.shell.manifest import built_in
 router = APIRouter(include_in_schema=False)
 PANELS = built_in("mycel-health", "Health"), built_in("mycel-catalogue", "Catalogue"), built_in("mycel-usage", "Usage")
 SHOWN_ENTRIES = 25
-Json = dict[str, Any]
 Days = Annotated[int, Query(ge=1, le=3660)]
 
 

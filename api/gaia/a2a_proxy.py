@@ -24,6 +24,7 @@ from umwelten.gaia.member import PROBLEMS, Member
 from umwelten.gaia.problems import Conflict, NoSuchHabitat
 from umwelten.gaia.registry import Edit
 from umwelten.infra.errors import InputError, UmweltenError
+from umwelten.infra.json_types import Json
 from umwelten.infra.settings import settings
 from umwelten.infra.threads import in_thread
 from umwelten.protocols.a2a_names import ENDED, PARKED
@@ -97,7 +98,7 @@ class _Exchange:
         with self._database.transaction("read") as tx:
             return asks.find(tx, self._id, self._task_id, self._caller.asker)
 
-    def _store(self, edit: Edit, task: asks.Json) -> None:
+    def _store(self, edit: Edit, task: Json) -> None:
         asker, limits = self._caller.asker, settings()
         is_full = asks.count_undelivered(edit.tx, self._id) >= limits.max_tasks
         if is_full or (
@@ -135,12 +136,12 @@ class _Exchange:
         await self._fleet.registry.until(self._id, is_settled)
         return not ((row := self._row()) and self._speaks_for(row) and (row.letter or asks.state_of(row.task) in ENDED))
 
-    def _showing(self, row: AskRow | None, otherwise: asks.Json | None = None) -> asks.Json:
+    def _showing(self, row: AskRow | None, otherwise: Json | None = None) -> Json:
         task = row.task if row else otherwise or {}
         is_waiting = asks.state_of(task) not in (*ENDED, *PARKED) and not self._member.takes_requests
         return self._call.showing(task, self._origin, self._member.waiting_for() if is_waiting else None)
 
-    def _for_an_ask(self, row: AskRow) -> asks.Json:
+    def _for_an_ask(self, row: AskRow) -> Json:
         state, is_canceling = asks.state_of(row.task), self._call.method in _CANCELING
         if is_canceling and state == "canceled":
             return self._showing(row)
@@ -159,7 +160,7 @@ class _Exchange:
     async def _forwarded(self) -> Response:
         return forwarding.passed_back(await self._send())
 
-    async def _events(self, task: asks.Json) -> AsyncGenerator[bytes, None]:
+    async def _events(self, task: Json) -> AsyncGenerator[bytes, None]:
         """If it ends before the Task has, the client asks after the Task."""
         yield frame(self._showing(self._row(), task))
         with contextlib.suppress(UmweltenError, httpx2.TransportError):

@@ -1,7 +1,6 @@
 """The routes that a habitat calls with its own key: the Directory, tokens, and a model on Gaia's loopback."""
 
 import re
-from typing import Any
 
 import httpx2
 from fastapi import APIRouter, Request, Response
@@ -18,10 +17,10 @@ from umwelten.gaia.member import Member
 from umwelten.habitat.gaia_client import Address
 from umwelten.infra import ollama
 from umwelten.infra.errors import ServiceError, one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 
 router = APIRouter(tags=["Fleet"])
-Json = dict[str, Any]
 
 # Enough to be answered by a model, and not to pull or delete one.
 _ASKING_A_MODEL = re.compile(r"(v1\w*/)?(chat/completions|messages|responses|models(/[\w.-]+:\w+)?)")

@@ -1,7 +1,7 @@
 """/api/habitats: managing the fleet. Each route only asks the Fleet, as the tools do."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel
@@ -17,11 +17,11 @@ from umwelten.gaia.entry import GitWord
 from umwelten.gaia.member import Member
 from umwelten.gaia.problems import Conflict
 from umwelten.infra.errors import InputError, UmweltenError
+from umwelten.infra.json_types import Json
 from umwelten.infra.masking import masked
 from umwelten.infra.threads import in_thread
 
 router = APIRouter(prefix="/api/habitats", tags=["Fleet"])
-Json = dict[str, Any]
 
 # A framed page cannot renew its token, and goes with its habitat's sleep anyway.
 LENT_SECONDS = 3600

@@ -15,11 +15,11 @@ from umwelten.core.store import records
 from umwelten.gaia import errands, standards
 from umwelten.gaia.problems import Problem
 from umwelten.infra.errors import InputError, UmweltenError
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 from umwelten.infra.tokens import PEER
 
 router = APIRouter(prefix="/api", tags=["Fleet"])
-Json = dict[str, Any]
 
 
 class FleetSecret(BaseModel):

@@ -14,11 +14,11 @@ from umwelten.api.common.json_rpc import error_reply, is_an_id
 from umwelten.core.spec import Webhook
 from umwelten.core.task import checked_id, task_id_for
 from umwelten.gaia import asks
-from umwelten.gaia.asks import Json
 from umwelten.habitat.a2a_view import with_whole_numbers
 from umwelten.habitat.threads import checked_context
 from umwelten.habitat.webhooks import checked_webhook
 from umwelten.infra.errors import InputError
+from umwelten.infra.json_types import Json
 from umwelten.protocols.a2a_names import WAITING_FOR
 
 _SENDING = ("message/send", "SendMessage", "message/stream", "SendStreamingMessage")

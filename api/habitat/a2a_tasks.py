@@ -13,9 +13,10 @@ from sqlalchemy import Connection
 
 from umwelten.api.habitat.door import Visit
 from umwelten.core.store import visibility
-from umwelten.habitat.a2a_view import Json, a2a_task
+from umwelten.habitat.a2a_view import a2a_task
 from umwelten.habitat.task_files import task_in_file, tasks_in_files
 from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 from umwelten.protocols.a2a_names import short_state
 

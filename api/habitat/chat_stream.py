@@ -12,8 +12,9 @@ from umwelten.core.context import parse_arguments
 from umwelten.core.events import ArtifactEvent, Event, ProgressEvent, ToolCallEvent, ToolResultEvent
 from umwelten.core.handle import TaskHandle
 from umwelten.core.task import Approval, Task
-from umwelten.habitat.a2a_view import Json, approval_entry, usage_of
+from umwelten.habitat.a2a_view import approval_entry, usage_of
 from umwelten.habitat.artifacts import url_of
+from umwelten.infra.json_types import Json
 
 HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
 CLOSING = "The server is stopping. The Task goes on, and its stream can be resumed."

@@ -2,18 +2,17 @@
 
 import contextlib
 from pathlib import Path
-from typing import Any
 
 from fastapi import APIRouter
 
 from umwelten.api.common.refusals import Refusal, not_found
 from umwelten.api.habitat.door import Visit
 from umwelten.infra.errors import InputError
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 
 # They import the library only when they are called, since most servers never show an evaluation.
 router = APIRouter(prefix="/api/evaluations", tags=["Evaluations"])
-Json = dict[str, Any]
 SHOWN_RUNS = 200
 
 

@@ -4,7 +4,6 @@ import contextlib
 import re
 import secrets
 import time
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from mcp.server.auth.provider import (
@@ -25,6 +24,7 @@ from sqlalchemy import Connection
 from umwelten.api.common.identity import User
 from umwelten.api.habitat.door import Door
 from umwelten.core.store import records
+from umwelten.infra.json_types import Json
 from umwelten.infra.routes import is_loopback
 from umwelten.infra.web import FetchError, fetch
 
@@ -41,7 +41,6 @@ PENDING = "oauth-pending"
 _CLIENT, _CODE, _ACCESS, _REFRESH, _REVOKED = (
     f"oauth-{each}" for each in ("client", "code", "access", "refresh", "revoked")
 )
-Json = dict[str, Any]
 
 
 class Grants(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):

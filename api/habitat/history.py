@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
@@ -13,6 +13,7 @@ from umwelten.api.common.refusals import Refusal, not_found
 from umwelten.api.habitat.door import Visit
 from umwelten.habitat.history import knowledge_for, projects_of
 from umwelten.infra.errors import InputError
+from umwelten.infra.json_types import Json
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.threads import in_thread
 from umwelten.knowledge.digest_runs import digest_one
@@ -25,7 +26,6 @@ from umwelten.sessions.export import hit_json, message_json, session_json
 from umwelten.sessions.records import SourceSession
 
 router = APIRouter(prefix="/api/history", tags=["History"])
-Json = dict[str, Any]
 MESSAGE_CHARS = 20_000
 
 

@@ -15,8 +15,8 @@ from umwelten.api.habitat.shell import manifest_for
 from umwelten.api.habitat.shell_entries import entries_for, shell_settings
 from umwelten.api.habitat.ui_resources import as_contents
 from umwelten.core.artifact import LINK, Artifact
-from umwelten.habitat.a2a_view import Json
 from umwelten.infra.errors import InputError
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 from umwelten.shell.manifest import ShellEntry
 

@@ -11,8 +11,9 @@ from umwelten.api.habitat.mcp_call import Call
 from umwelten.api.habitat.ui_resources import as_contents
 from umwelten.core.handle import TaskHandle
 from umwelten.core.task import OPEN_STATES, Approval, Task
-from umwelten.habitat.a2a_view import Json, question
+from umwelten.habitat.a2a_view import question
 from umwelten.habitat.artifacts import url_of
+from umwelten.infra.json_types import Json
 from umwelten.infra.times import timestamp
 
 POLL_MILLISECONDS = 500

@@ -17,11 +17,11 @@ from umwelten.core.errors import ToolError
 from umwelten.core.events import ProgressEvent, ToolCallEvent
 from umwelten.core.handle import TaskHandle
 from umwelten.core.tools import AnyTool, tool
-from umwelten.habitat.a2a_view import Json
 from umwelten.habitat.routing import Route
 from umwelten.habitat.session_list import LONE_CALL
 from umwelten.habitat.tools.rules import usable
 from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 
 ASK, WAIT = "ask", "wait_for_task"

@@ -16,8 +16,9 @@ from umwelten.api.habitat.following import Said, follow
 from umwelten.api.habitat.openai_requests import CompletionRequest, Turn, begin, remember
 from umwelten.core.response import TokenUsage
 from umwelten.core.task import OPEN_STATES, Task
-from umwelten.habitat.a2a_view import Json, question
+from umwelten.habitat.a2a_view import question
 from umwelten.habitat.artifacts import url_of
+from umwelten.infra.json_types import Json
 
 router = APIRouter(prefix="/v1", tags=["OpenAI"])
 

@@ -1,7 +1,6 @@
 """The routes behind the Shell's other panels."""
 
 from datetime import UTC, datetime
-from typing import Any
 from urllib.parse import quote
 
 from fastapi import APIRouter
@@ -19,13 +18,13 @@ from umwelten.habitat import authored
 from umwelten.habitat.schedules import read_schedules
 from umwelten.habitat.tools.secret_tools import STEERS
 from umwelten.infra.errors import UmweltenError, one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.masking import masked
 from umwelten.infra.temporal_server import workflows_page
 from umwelten.infra.threads import in_thread
 from umwelten.infra.times import timestamp
 
 router = APIRouter(prefix="/api", tags=["Shell"])
-Json = dict[str, Any]
 
 
 class StoredSecret(BaseModel):

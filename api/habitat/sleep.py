@@ -11,10 +11,11 @@ from umwelten.api.common.refusals import Refusal
 from umwelten.api.habitat.door import Door, Visit
 from umwelten.core.store import visibility
 from umwelten.core.task import OPEN_STATES
-from umwelten.habitat.a2a_view import Json, a2a_task
+from umwelten.habitat.a2a_view import a2a_task
 from umwelten.habitat.config import HabitatConfig
 from umwelten.habitat.rest import Workload, workload
 from umwelten.infra.errors import ConfigError
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 from umwelten.infra.times import timestamp
 

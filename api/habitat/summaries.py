@@ -18,10 +18,10 @@ from umwelten.habitat.agents.roster import secrets_of
 from umwelten.habitat.config import AgentEntry
 from umwelten.habitat.connectors import connector_names
 from umwelten.habitat.tools.agent_management import summary_of
+from umwelten.infra.json_types import Json
 from umwelten.infra.masking import masked
 
 router = APIRouter(prefix="/api", tags=["Habitat"])
-Json = dict[str, Any]
 
 
 @router.get("/status")

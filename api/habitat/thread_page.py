@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from sqlalchemy import Connection
 
@@ -16,9 +15,8 @@ from umwelten.core.store.tables import MessageRow, TaskRow
 from umwelten.core.task import OPEN_STATES
 from umwelten.habitat.artifacts import url_of
 from umwelten.habitat.transcripts import IMPORTED
+from umwelten.infra.json_types import Json
 from umwelten.infra.times import timestamp
-
-Json = dict[str, Any]
 
 PAGE_ROWS = 50
 # A page begins with a user's message, if there is one within so many rows before it.

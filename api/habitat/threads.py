@@ -9,12 +9,13 @@ from sqlalchemy import Connection
 
 from umwelten.api.common.refusals import Refusal, not_found
 from umwelten.api.habitat.door import Visit, digest
-from umwelten.api.habitat.thread_page import Json, outcome_of, page_of, user_parts
+from umwelten.api.habitat.thread_page import outcome_of, page_of, user_parts
 from umwelten.core.store import history, reports, sessions, tasks, visibility
 from umwelten.core.store.rows import MESSAGES, SESSIONS, TASKS
 from umwelten.core.task import MAX_ID_CHARS
 from umwelten.habitat.importing import import_session
 from umwelten.habitat.threads import MAX_CHARS
+from umwelten.infra.json_types import Json
 from umwelten.infra.masking import masked
 from umwelten.infra.threads import in_thread
 

@@ -94,7 +94,8 @@ def _digest(value: object) -> str:
 
 def set_up(words: Sequence[str], modules: Mapping[str, str], *, installs: bool) -> None:
     """`words` follow the flag, and may name the shell."""
-    from umwelten.cli.common import UsageError, check_choice, report
+    from umwelten.cli.checks import UsageError, check_choice
+    from umwelten.cli.common import report
     from umwelten.infra.errors import ConfigError
 
     flag = "--install-completion" if installs else "--show-completion"

@@ -16,7 +16,7 @@ from umwelten.channels.terminal.lines import input_lines
 from umwelten.channels.terminal.markdown import print_markdown
 from umwelten.channels.terminal.one_shot import reserve_stdout
 from umwelten.channels.terminal.text import harmless, spend_line
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.core.dialogue.dialogue import Dialogue, Moderator, Participant, Responder
 from umwelten.core.dialogue.spec import DialogueEntry, DialogueResult
 from umwelten.core.host import Host
@@ -56,9 +56,9 @@ def converse(
         typer.Option(metavar="NAME[:MODEL]=PROMPT", help="A participant that is only a prompt. Repeatable."),
     ] = None,
     human: Annotated[str | None, typer.Option(metavar="NAME", help="Take part yourself, last in each round.")] = None,
-    work_dir: common.WorkDir = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
+    work_dir: flags.WorkDir = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
     max_turns: Annotated[int, typer.Option(min=1, metavar="N", help="Stop after this many turns.")] = 8,
     max_duration: Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long.")] = None,
     history_window: Annotated[
@@ -68,20 +68,20 @@ def converse(
     moderator_model: Annotated[
         str | None, typer.Option(metavar="MODEL", help="The model that chooses. Implies --moderator.")
     ] = None,
-    budget_dollars: common.BudgetDollars = None,
-    budget_tokens: common.BudgetTokens = None,
-    budget_steps: common.BudgetSteps = None,
+    budget_dollars: flags.BudgetDollars = None,
+    budget_tokens: flags.BudgetTokens = None,
+    budget_steps: flags.BudgetSteps = None,
     session_id: Annotated[
         str | None,
         typer.Option("--session", "--session-id", "-s", metavar="ID", help="Name it, or pick it up after a crash."),
     ] = None,
     no_save: Annotated[bool, typer.Option("--no-save", help="Keep nothing of it afterwards.")] = False,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Have two or more participants take turns on a topic. Agents speak first, then personas."""
-    directory = WorkDirectory.locate(work_dir, None, "HABITAT", common.DEFAULT_WORK_DIR)
+    directory = WorkDirectory.locate(work_dir, None, "HABITAT", checks.DEFAULT_WORK_DIR)
     if len([*(agent or ()), *(persona or ()), *filter(None, [human])]) < 2:
-        raise common.UsageError("A Dialogue needs two or more participants; give -a, --persona or --human")
+        raise checks.UsageError("A Dialogue needs two or more participants; give -a, --persona or --human")
     roles = [*(_agent(directory, each) for each in agent or ()), *map(_persona, persona or ())]
     default = functools.cache(lambda: settle(model_choice(directory, Wish("the command", provider, model))))
     participants = [
@@ -98,7 +98,7 @@ def converse(
         max_turns=max_turns,
         max_duration=max_duration,
         history_window=history_window,
-        budget=common.budget_from(budget_dollars, budget_tokens, budget_steps),
+        budget=checks.budget_from(budget_dollars, budget_tokens, budget_steps),
     )
     out = Console(file=reserve_stdout())
 
@@ -138,7 +138,7 @@ def _persona(given: str) -> tuple[str, str, Stimulus]:
     head, _, prompt = given.partition("=")
     name, _, model = head.partition(":")
     if not (name.strip() and prompt.strip()):
-        raise common.UsageError(f'--persona is written Name=prompt or Name:provider/model=prompt, not "{given}"')
+        raise checks.UsageError(f'--persona is written Name=prompt or Name:provider/model=prompt, not "{given}"')
     return name.strip(), model.strip(), Stimulus(system_context=prompt.strip())
 
 

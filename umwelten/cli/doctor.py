@@ -12,7 +12,9 @@ from dataclasses import asdict, dataclass
 import typer
 
 from umwelten.channels.terminal.text import harmless
-from umwelten.cli.common import DEFAULT_WORK_DIR, AsJson, WorkDir, command_group, print_json
+from umwelten.cli.checks import DEFAULT_WORK_DIR
+from umwelten.cli.common import command_group, print_json
+from umwelten.cli.flags import AsJson, WorkDir
 from umwelten.core.models import embedded
 from umwelten.core.models.choice import Wish, list_models
 from umwelten.core.models.providers import EMBEDDED, find_provider

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from umwelten.channels.terminal.text import harmless
-from umwelten.cli import common, eval_learning, eval_reports
+from umwelten.cli import checks, common, eval_learning, eval_reports, flags
 from umwelten.cli import eval_common as shared
 from umwelten.cli.ticker import Ticker
 from umwelten.infra.errors import InputError
@@ -53,14 +53,14 @@ def run(
         float | None, typer.Option(min=0, max=1, metavar="N", help="Exit with 1 if a model scores below this.")
     ] = None,
     judge_model: shared.JudgeModel = None,
-    budget_dollars: common.BudgetDollars = None,
-    budget_tokens: common.BudgetTokens = None,
-    budget_steps: common.BudgetSteps = None,
-    work_dir: Annotated[Path | None, common.work_dir_option("With it, that Habitat answers.")] = None,
+    budget_dollars: flags.BudgetDollars = None,
+    budget_tokens: flags.BudgetTokens = None,
+    budget_steps: flags.BudgetSteps = None,
+    work_dir: Annotated[Path | None, flags.work_dir_option("With it, that Habitat answers.")] = None,
     results: shared.Results = None,
     format: shared.Format = None,
     files: shared.Files = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Run a suite, or send one prompt to several models. Run it again to go on, or to retry what errored.
 
@@ -71,11 +71,11 @@ def run(
     from umwelten.evaluation.running.suite_run import Wishes, output_of, run_suite
 
     shared.check_outputs(format, files)
-    listed = common.listed(*models or ())
+    listed = checks.listed(*models or ())
     if (file is None) == (prompt is None):
-        raise common.UsageError("Give either the file of a suite, or --prompt with --id and --models")
+        raise checks.UsageError("Give either the file of a suite, or --prompt with --id and --models")
     if file is None and not (name and (listed or work_dir)):
-        raise common.UsageError(f"--prompt needs {'--models' if name else '--id, which names its results'}")
+        raise checks.UsageError(f"--prompt needs {'--models' if name else '--id, which names its results'}")
     suite = EvalSuite.load(file) if file else _ad_hoc(str(name), str(prompt), concurrent)
     if not file:
         _refuse_a_suites_name(suite.name, output_of(suite, results or (work_dir and work_dir / folders.OUTPUT)))
@@ -85,7 +85,7 @@ def run(
             setattr(suite, option, value)
     suite.models = list(dict.fromkeys(listed)) or (all_models and suite.all_models) or suite.models
     suite.cases = list(suite.cases)[:limit]
-    suite.budget = merged(suite.budget, common.budget_from(budget_dollars, budget_tokens, budget_steps))
+    suite.budget = merged(suite.budget, checks.budget_from(budget_dollars, budget_tokens, budget_steps))
     wishes = Wishes(
         new,
         number,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 
 if TYPE_CHECKING:
     from umwelten.evaluation.reports.report import EvalReport
@@ -20,7 +20,7 @@ RunNumber = Annotated[
     int | None, typer.Option("--run", min=1, metavar="N", help="The run's number. [default: the latest]")
 ]
 Habitat = Annotated[
-    Path | None, common.work_dir_option("Its runs are looked at. [default: those here and in ~/habitats]")
+    Path | None, flags.work_dir_option("Its runs are looked at. [default: those here and in ~/habitats]")
 ]
 Results = Annotated[
     Path | None,
@@ -28,7 +28,7 @@ Results = Annotated[
         "--results", metavar="DIR", help="Where runs are kept. [default: output/evaluations, here or in the Habitat]"
     ),
 ]
-Format = Annotated[str | None, common.choice_option("--format", "-f", of=_FORMATS, help="What to print: {}.")]
+Format = Annotated[str | None, flags.choice_option("--format", "-f", of=_FORMATS, help="What to print: {}.")]
 Files = Annotated[
     list[Path] | None,
     typer.Option("--output", "-o", metavar="FILE", help="Write the report as .md, .json, .xml, .csv or .html too."),
@@ -43,8 +43,8 @@ def outputs_of(work_dir: Path | None, results: Path | None) -> list[Path]:
     from umwelten.evaluation.folders import OUTPUT
     from umwelten.habitat.work_directory import WorkDirectory
 
-    common.check_folders(results or work_dir)
-    habitat = WorkDirectory.locate(work_dir, None, "HABITAT", common.DEFAULT_WORK_DIR).root / OUTPUT
+    checks.check_folders(results or work_dir)
+    habitat = WorkDirectory.locate(work_dir, None, "HABITAT", checks.DEFAULT_WORK_DIR).root / OUTPUT
     return [results.expanduser()] if results else [habitat] if work_dir else [OUTPUT, habitat]
 
 
@@ -69,9 +69,9 @@ def check_outputs(format: str | None, files: list[Path] | None) -> None:
     """Before anything is paid for."""
     from umwelten.evaluation.reports.report import checked_format, format_of
 
-    with common.wrong_usage("--format"):
+    with checks.wrong_usage("--format"):
         checked_format(format or "console")
-    with common.wrong_usage("--output"):
+    with checks.wrong_usage("--output"):
         for file in files or ():
             format_of(file)
 

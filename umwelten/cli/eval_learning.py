@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.infra.errors import InputError
 
 commands = common.command_group()
@@ -29,7 +29,7 @@ def capture(
     ] = False,
     prints: Annotated[bool, typer.Option("--print", "--dry-run", help="Only print the case.")] = False,
     work_dir: Annotated[
-        Path | None, common.work_dir_option("Its sessions are read too, and it keeps the suite.")
+        Path | None, flags.work_dir_option("Its sessions are read too, and it keeps the suite.")
     ] = None,
 ) -> None:
     """Turn a conversation of a Habitat or a coding agent into a case. By default what was answered counts as right."""
@@ -53,13 +53,13 @@ def capture(
 @commands.command()
 def schedule(
     file: Annotated[Path, typer.Argument(metavar="SUITE", help="A YAML or Python file.")],
-    cron: common.Cron = "@daily",
-    timezone: common.Timezone = "UTC",
+    cron: flags.Cron = "@daily",
+    timezone: flags.Timezone = "UTC",
     deliver_to: Annotated[
         str | None, typer.Option(metavar="CHAT", help="Such as telegram:42 or discord:42. It hears of regressions.")
     ] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Take the schedule away.")] = False,
-    work_dir: Annotated[Path | None, common.work_dir_option("[default: the suite's, or ~/habitats]")] = None,
+    work_dir: Annotated[Path | None, flags.work_dir_option("[default: the suite's, or ~/habitats]")] = None,
 ) -> None:
     """Have a Habitat run a suite by the clock, with new answers, and tell a chat when a score has fallen."""
     from umwelten.evaluation import EvalSuite
@@ -68,7 +68,7 @@ def schedule(
     from umwelten.habitat.work_directory import WorkDirectory
 
     suite, path = EvalSuite.load(file), file.expanduser().resolve()
-    directory = WorkDirectory.locate(work_dir or suite.habitat, None, "HABITAT", common.DEFAULT_WORK_DIR)
+    directory = WorkDirectory.locate(work_dir or suite.habitat, None, "HABITAT", checks.DEFAULT_WORK_DIR)
     name = f"eval-{suite.name}"[:100]
     if remove:
         if not drop_schedule(directory, name):
@@ -76,8 +76,8 @@ def schedule(
         return common.report(f"Removed the schedule {name} from {directory.config_file}.")
     named = path.relative_to(directory.root) if path.is_relative_to(directory.root) else path
     entry = {"name": name, "cron": cron, "timezone": timezone, "tool": "eval_run", "args": {"suite": str(named)}}
-    common.check_timetable(name, cron, timezone)
-    with common.wrong_usage("--deliver-to"):
+    checks.check_timetable(name, cron, timezone)
+    with checks.wrong_usage("--deliver-to"):
         chat = {"deliverTo": address_of(deliver_to).channel} if deliver_to else {}
     is_new = put_schedule(directory, entry | chat)
     if (sets := directory.config().enabled_tool_sets) is not None and "evaluation" not in sets:

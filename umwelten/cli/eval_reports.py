@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import eval_common as shared
 from umwelten.cli.tables import print_table
 from umwelten.cli.ticker import Ticker
@@ -18,7 +18,7 @@ def list_runs(
     suite: Annotated[str | None, typer.Argument(metavar="SUITE", help="Only the runs of this one.")] = None,
     work_dir: shared.Habitat = None,
     results: shared.Results = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List runs, the latest first."""
     from umwelten.evaluation.overview import runs_under
@@ -59,7 +59,7 @@ def report(
     results: shared.Results = None,
     format: shared.Format = None,
     files: shared.Files = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Report on a run, also on one of the TypeScript Umwelten."""
     from umwelten.evaluation.folders import REPORT
@@ -88,7 +88,7 @@ def compare(
     results: shared.Results = None,
     format: shared.Format = None,
     files: shared.Files = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Compare two runs, or the models of one, case by case."""
     from umwelten import evaluation
@@ -96,7 +96,7 @@ def compare(
 
     shared.check_outputs(format, files)
     if second and models:
-        raise common.UsageError("--models compares the models of one run; name only that one")
+        raise checks.UsageError("--models compares the models of one run; name only that one")
     run = shared.open_run(first, None, work_dir, results)
     runs = runs_in(run.folder.parent.parent) if run.number else {}
     if second:
@@ -104,7 +104,7 @@ def compare(
     elif not models and (earlier := [number for number in runs if number < run.number]):
         found = evaluation.compare(evaluation.EvalRun(runs[earlier[-1]]), run)
     else:
-        found = evaluation.compare_models(run, *common.listed(models or ""))
+        found = evaluation.compare_models(run, *checks.listed(models or ""))
     shared.put_out(found.report(), format, files, as_json)
     if tolerance is not None and any(it.has_fallen(tolerance) or not it.cases for it in found.differences):
         common.report("A score has fallen by more than the tolerance, or there was none to compare.")
@@ -120,19 +120,19 @@ def rank(
     mode: Annotated[str, typer.Option(metavar="swiss|all", help="Who meets whom.")] = "swiss",
     rounds: Annotated[int, typer.Option(min=1, metavar="N", help="Rounds of Swiss pairing.")] = 5,
     max_concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="Calls at once to the judge.")] = 5,
-    budget_dollars: common.BudgetDollars = None,
-    budget_tokens: common.BudgetTokens = None,
+    budget_dollars: flags.BudgetDollars = None,
+    budget_tokens: flags.BudgetTokens = None,
     work_dir: shared.Habitat = None,
     results: shared.Results = None,
     format: shared.Format = None,
     files: shared.Files = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Rank a run's models by having a judge compare their answers in pairs. Exits with 1 if any pair is not judged."""
     from umwelten.evaluation import ranking
 
     shared.check_outputs(format, files)
-    common.check_choice("--mode", mode, ("swiss", "all"))
+    checks.check_choice("--mode", mode, ("swiss", "all"))
     ranked = ranking.rank(
         shared.open_run(name, number, work_dir, results),
         judge_model=judge_model,
@@ -140,7 +140,7 @@ def rank(
         mode=mode,  # type: ignore[arg-type]
         rounds=rounds,
         concurrency=max_concurrency,
-        budget=common.budget_from(budget_dollars, budget_tokens, None),
+        budget=checks.budget_from(budget_dollars, budget_tokens, None),
         on_progress=Ticker("Matches"),
     )
     shared.put_out((found := common.run_turns(ranked)).report(), format, files, as_json)
@@ -155,7 +155,7 @@ def combine(
     results: shared.Results = None,
     format: shared.Format = None,
     files: shared.Files = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Put several suites on one leaderboard."""
     from umwelten import evaluation

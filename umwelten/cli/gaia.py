@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from umwelten.channels.terminal.text import harmless
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.gaia_client import DataDir, Gaia, Url
 from umwelten.cli.gaia_secrets import secrets
 from umwelten.cli.tables import print_table
@@ -41,8 +41,8 @@ def create(
     git_url: GitUrl = None,
     git_branch: Branch = None,
     mount: Mounts = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
     secret: Secrets = None,
     parent: Parent = None,
     image: Annotated[str | None, typer.Option(metavar="NAME", help="Another image than Gaia's own.")] = None,
@@ -50,7 +50,7 @@ def create(
     config: Config = None,
     data_dir: DataDir = None,
     url: Url = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Create a habitat. It is dormant until it is asked or started."""
     if config and not config.is_file():
@@ -72,7 +72,7 @@ def apply(
     git_branch: Branch = None,
     data_dir: DataDir = None,
     url: Url = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Create or change a habitat as the habitat.json of its repository says."""
     body = {"gitUrl": _located(git_url), "gitBranch": git_branch}
@@ -80,7 +80,7 @@ def apply(
 
 
 @gaia.command("list")
-def list_habitats(data_dir: DataDir = None, url: Url = None, as_json: common.AsJson = False) -> None:
+def list_habitats(data_dir: DataDir = None, url: Url = None, as_json: flags.AsJson = False) -> None:
     """List the habitats, with their states."""
     listed = Gaia(data_dir, url).call("GET", "habitats")["habitats"]
     if as_json:
@@ -95,7 +95,7 @@ def list_habitats(data_dir: DataDir = None, url: Url = None, as_json: common.AsJ
 
 
 @gaia.command()
-def show(id: Id, data_dir: DataDir = None, url: Url = None, as_json: common.AsJson = False) -> None:
+def show(id: Id, data_dir: DataDir = None, url: Url = None, as_json: flags.AsJson = False) -> None:
     """Print all that Gaia knows of a habitat, which is JSON with or without the flag."""
     _show(Gaia(data_dir, url).call("GET", "habitats", id), True)
 
@@ -105,7 +105,7 @@ def show(id: Id, data_dir: DataDir = None, url: Url = None, as_json: common.AsJs
 @gaia.command("stop", help="Stop a habitat. Its schedules then rest, until it is started or asked.")
 @gaia.command()
 def start(
-    context: typer.Context, id: Id, data_dir: DataDir = None, url: Url = None, as_json: common.AsJson = False
+    context: typer.Context, id: Id, data_dir: DataDir = None, url: Url = None, as_json: flags.AsJson = False
 ) -> None:
     """Start a habitat, and wait until it is ready."""
     (found := Gaia(data_dir, url)).call("POST", "habitats", id, str(context.info_name))
@@ -118,8 +118,8 @@ def ask(
     prompt: Annotated[
         list[str] | None, typer.Argument(metavar="PROMPT", help="The question, or the answer to that of --task.")
     ] = None,
-    session: common.Session = None,
-    task: common.FollowedTask = None,
+    session: flags.Session = None,
+    task: flags.FollowedTask = None,
     data_dir: DataDir = None,
     url: Url = None,
 ) -> None:
@@ -128,7 +128,7 @@ def ask(
     from umwelten.protocols.a2a_client import RemoteAgent
 
     if not (prompt or task):
-        raise common.UsageError("Give a PROMPT, or a --task to follow")
+        raise checks.UsageError("Give a PROMPT, or a --task to follow")
     message, found = checked_text(" ".join(prompt)) if prompt else None, Gaia(data_dir, url)
     habitat_id = found.call("GET", "habitats", id, "agent-card")["url"].split("/")[-2]
     user_id = found.call("GET", "me")["userId"]
@@ -154,7 +154,7 @@ def logs(
     tail: Annotated[int, typer.Option(min=1, metavar="N", help="How many lines.")] = 100,
     data_dir: DataDir = None,
     url: Url = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Print the end of a habitat's log, also while it sleeps."""
     found = Gaia(data_dir, url).call("GET", "habitats", id, "logs", tail=tail)
@@ -199,7 +199,7 @@ def import_habitat(
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Another id than it had.")] = None,
     data_dir: DataDir = None,
     url: Url = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Create a habitat from an export."""
     _show(

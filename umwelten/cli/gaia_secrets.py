@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import common, flags
 from umwelten.cli.gaia_client import DataDir, Gaia, Url
 from umwelten.cli.habitat_secrets import Name, Value, asked_for
 from umwelten.cli.tables import print_table
@@ -20,7 +20,7 @@ def list_secrets(
     habitat: Annotated[str | None, typer.Option(metavar="ID", help="What that habitat has and needs.")] = None,
     data_dir: DataDir = None,
     url: Url = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List the names in the master vault."""
     listed = Gaia(data_dir, url).call("GET", *(("habitats", habitat) if habitat else ()), "secrets")["secrets"]

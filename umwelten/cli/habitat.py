@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.core.messages import checked_text
 from umwelten.habitat.habitat import Habitat
 from umwelten.habitat.work_directory import WorkDirectory
@@ -60,21 +60,21 @@ class _WithSubcommands(TyperCommand):
 )
 def habitat(
     prompt: Prompt = None,
-    work_dir: common.WorkDir = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
-    session: common.Session = None,
-    user: common.User = None,
+    work_dir: flags.WorkDir = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
+    session: flags.Session = None,
+    user: flags.User = None,
     agent: AgentId = None,
     runtime: RuntimeName = None,
-    budget_dollars: common.BudgetDollars = None,
-    budget_tokens: common.BudgetTokens = None,
-    budget_steps: common.BudgetSteps = None,
-    sessions_dir: common.SessionsDir = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
+    budget_dollars: flags.BudgetDollars = None,
+    budget_tokens: flags.BudgetTokens = None,
+    budget_steps: flags.BudgetSteps = None,
+    sessions_dir: flags.SessionsDir = None,
+    env_prefix: flags.EnvPrefix = "HABITAT",
     skip_onboard: SkipOnboard = False,
-    all_tools: common.AllTools = False,
-    as_json: common.AsJson = False,
+    all_tools: flags.AllTools = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Talk to the agent in a folder, which is created on first use.
 
@@ -85,7 +85,7 @@ def habitat(
     from umwelten.cli.habitat_visit import Visit
 
     message = message_from(prompt, as_json)
-    budget = common.budget_from(budget_dollars, budget_tokens, budget_steps)
+    budget = checks.budget_from(budget_dollars, budget_tokens, budget_steps)
 
     async def talk() -> bool:
         opened = await open_habitat(work_dir, provider, model, sessions_dir, env_prefix, skip_onboard)
@@ -97,7 +97,7 @@ def habitat(
 
 def message_from(prompt: list[str] | None, as_json: bool) -> str | None:
     if as_json and not prompt:
-        raise common.UsageError("--json needs a PROMPT; a REPL prints no JSON")
+        raise checks.UsageError("--json needs a PROMPT; a REPL prints no JSON")
     return checked_text(" ".join(prompt)) if prompt else None
 
 
@@ -110,7 +110,7 @@ async def open_habitat(
     skip_onboard: bool,
 ) -> Habitat:
     return await Habitat.create(
-        WorkDirectory.locate(work_dir, sessions_dir, env_prefix, common.DEFAULT_WORK_DIR).root,
+        WorkDirectory.locate(work_dir, sessions_dir, env_prefix, checks.DEFAULT_WORK_DIR).root,
         model=model,
         provider=provider,
         sessions_dir=sessions_dir,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import common, flags
 from umwelten.cli.habitat import SkipOnboard, open_habitat
 from umwelten.habitat.chats import PLATFORMS
 from umwelten.habitat.habitat import Habitat
@@ -20,11 +20,11 @@ def telegram(
     token: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The bot's token. [default: TELEGRAM_BOT_TOKEN]")
     ] = None,
-    work_dir: common.WorkDir = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
-    sessions_dir: common.SessionsDir = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
+    work_dir: flags.WorkDir = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
+    sessions_dir: flags.SessionsDir = None,
+    env_prefix: flags.EnvPrefix = "HABITAT",
     skip_onboard: SkipOnboard = False,
 ) -> None:
     """Answer as a Telegram bot, and fire the Habitat's schedules, until stopped.
@@ -43,11 +43,11 @@ def discord(
         str | None,
         typer.Option(metavar="ID", help="Register the commands in this server only. [default: DISCORD_GUILD_ID]"),
     ] = None,
-    work_dir: common.WorkDir = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
-    sessions_dir: common.SessionsDir = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
+    work_dir: flags.WorkDir = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
+    sessions_dir: flags.SessionsDir = None,
+    env_prefix: flags.EnvPrefix = "HABITAT",
     skip_onboard: SkipOnboard = False,
 ) -> None:
     """Answer as a Discord bot, and fire the Habitat's schedules, until stopped.

@@ -10,7 +10,7 @@ import typer
 
 from umwelten.channels.terminal.lines import input_lines
 from umwelten.channels.terminal.remote import Outcome, RemoteChat
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.core.messages import checked_text
 from umwelten.protocols.a2a_client import RemoteAgent
 
@@ -25,15 +25,15 @@ def chat(
         str | None, typer.Option(metavar="TEXT", help="The bearer token to send. [default: HABITAT_CHAT_TOKEN]")
     ] = None,
     one_shot: Annotated[str | None, typer.Option(metavar="PROMPT", help="The same as PROMPT.")] = None,
-    session: common.Session = None,
-    task: common.FollowedTask = None,
+    session: flags.Session = None,
+    task: flags.FollowedTask = None,
 ) -> None:
     """Talk to a Habitat's server, or to any A2A agent.
 
     A Task is followed through dropped connections and restarts of the server. Ctrl-C cancels it.
     """
     if prompt and one_shot is not None:
-        raise common.UsageError("Give the message once: as PROMPT or with --one-shot")
+        raise checks.UsageError("Give the message once: as PROMPT or with --one-shot")
     message = checked_text(" ".join(prompt or [one_shot or ""])) if prompt or one_shot is not None else None
 
     async def talk() -> Outcome:

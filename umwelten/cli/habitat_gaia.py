@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from umwelten.api.gaia.gaia import Gaia
-from umwelten.cli import common
+from umwelten.cli import common, flags
 from umwelten.gaia import address
 from umwelten.infra.processes import login_name, stop_signal
 from umwelten.infra.threads import run_on_our_loop
@@ -23,10 +23,10 @@ def gaia(
         Path,
         typer.Option("--data-dir", "--work-dir", "-w", metavar="DIR", envvar="GAIA_DATA_DIR", help="Gaia's folder."),
     ] = Path(address.DATA_DIR),
-    host: common.Host = "127.0.0.1",
-    port: Annotated[int, common.port_option(envvar="GAIA_PORT")] = address.PORT,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
+    host: flags.Host = "127.0.0.1",
+    port: Annotated[int, flags.port_option(envvar="GAIA_PORT")] = address.PORT,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
     moved: Annotated[bool, typer.Option("--moved", help="The folder has been moved, and no copy of it runs.")] = False,
 ) -> None:
     """Run Gaia: a Habitat that keeps a fleet of others in Docker. `umwelten gaia` then manages them.

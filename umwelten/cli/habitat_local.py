@@ -7,7 +7,7 @@ import typer
 from rich.console import Console
 
 from umwelten.channels.terminal.turns import follow
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.habitat import Prompt, RuntimeName, SkipOnboard, message_from, open_habitat
 from umwelten.cli.habitat_visit import Visit
 from umwelten.core.errors import TaskFailed
@@ -33,23 +33,23 @@ def local(
     name: Annotated[str, typer.Option(metavar="TEXT", help="The new agent's name. [default: the folder's]")] = "",
     id: Annotated[str, typer.Option(metavar="NAME", help="Its id. [default: from its name]")] = "",
     skip_configure: Annotated[bool, typer.Option("--skip-configure", help="Do not survey a new project.")] = False,
-    work_dir: common.WorkDir = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
-    session: common.Session = None,
+    work_dir: flags.WorkDir = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
+    session: flags.Session = None,
     runtime: RuntimeName = None,
-    sessions_dir: common.SessionsDir = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
+    sessions_dir: flags.SessionsDir = None,
+    env_prefix: flags.EnvPrefix = "HABITAT",
     skip_onboard: SkipOnboard = False,
-    all_tools: common.AllTools = False,
-    as_json: common.AsJson = False,
+    all_tools: flags.AllTools = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Talk to the sub-agent of a project, in the conversation that `agent_ask` has with it.
 
     On first use the folder is added to the Habitat, and the agent finds out its commands and logs.
     """
     message = message_from(prompt, as_json)
-    common.check_folders(project)
+    checks.check_folders(project)
     folder = project.expanduser().resolve()
 
     async def talk() -> bool:

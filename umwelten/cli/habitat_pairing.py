@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from umwelten.channels.bots.pairing import Pairing
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.tables import print_table
 from umwelten.habitat.host import HabitatHost
 
@@ -18,7 +18,7 @@ commands.add_typer(pairing, name="pairing")
 
 @pairing.command("list")
 def list_people(
-    work_dir: common.WorkDir = None, env_prefix: common.EnvPrefix = "HABITAT", as_json: common.AsJson = False
+    work_dir: flags.WorkDir = None, env_prefix: flags.EnvPrefix = "HABITAT", as_json: flags.AsJson = False
 ) -> None:
     """List who is paired, and who is waiting with a code."""
     people = _pairing(work_dir, env_prefix).people()
@@ -37,8 +37,8 @@ def approve(
     operator: Annotated[
         bool, typer.Option("--operator", help="Let them run commands, manage the Habitat and pair others.")
     ] = False,
-    work_dir: common.WorkDir = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
+    work_dir: flags.WorkDir = None,
+    env_prefix: flags.EnvPrefix = "HABITAT",
 ) -> None:
     """Let somebody in."""
     common.report(_pairing(work_dir, env_prefix).approve(code, as_operator=operator))
@@ -47,12 +47,12 @@ def approve(
 @pairing.command()
 def revoke(
     person: Annotated[str, typer.Argument(metavar="ID", help="Such as telegram:42.")],
-    work_dir: common.WorkDir = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
+    work_dir: flags.WorkDir = None,
+    env_prefix: flags.EnvPrefix = "HABITAT",
 ) -> None:
     """Make somebody a stranger again. Their conversations are kept."""
     common.report(_pairing(work_dir, env_prefix).revoke(person))
 
 
 def _pairing(work_dir: Path | None, env_prefix: str) -> Pairing:
-    return Pairing(asyncio.run(HabitatHost.open(common.existing_directory(work_dir, env_prefix))))
+    return Pairing(asyncio.run(HabitatHost.open(checks.existing_directory(work_dir, env_prefix))))

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.tables import print_table
 from umwelten.core.store import reports
 from umwelten.habitat.host import HabitatHost
@@ -20,10 +20,10 @@ commands = common.command_group()
 
 @commands.command()
 def schedules(
-    work_dir: common.WorkDir = None, env_prefix: common.EnvPrefix = "HABITAT", as_json: common.AsJson = False
+    work_dir: flags.WorkDir = None, env_prefix: flags.EnvPrefix = "HABITAT", as_json: flags.AsJson = False
 ) -> None:
     """List the schedules of config.json, with their next and last runs. Exits with 1 if one is broken."""
-    directory = common.directory_to_read(work_dir, env_prefix)
+    directory = checks.directory_to_read(work_dir, env_prefix)
     listing = read_schedules(directory)
     rows = [asyncio.run(_described(directory, each)) for each in listing.schedules.values()]
     if as_json:

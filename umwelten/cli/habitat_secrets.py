@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.tables import print_table
 from umwelten.habitat.agents.roster import find_agent, vault_of
 from umwelten.habitat.vault import MAX_SECRET_CHARS, Vault
@@ -27,13 +27,13 @@ Agent = Annotated[str | None, typer.Option("--agent", "-a", metavar="ID", help="
 
 @secrets.command("list")
 def list_secrets(
-    work_dir: common.WorkDir = None,
+    work_dir: flags.WorkDir = None,
     agent: Agent = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
-    as_json: common.AsJson = False,
+    env_prefix: flags.EnvPrefix = "HABITAT",
+    as_json: flags.AsJson = False,
 ) -> None:
     """List their names, and those that config.json asks for."""
-    directory = common.directory_to_read(work_dir, env_prefix)
+    directory = checks.directory_to_read(work_dir, env_prefix)
     config, stored = directory.config(), _vault(work_dir, env_prefix, agent).names()
     wanted = find_agent(config, agent).secret_names if agent else [each.name for each in config.required_secrets]
     states = {
@@ -53,13 +53,13 @@ def set_secret(
     name: Name,
     value: Value = None,
     from_op: Annotated[str | None, typer.Option(metavar="op://…", help="Read it with 1Password's op.")] = None,
-    work_dir: common.WorkDir = None,
+    work_dir: flags.WorkDir = None,
     agent: Agent = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
+    env_prefix: flags.EnvPrefix = "HABITAT",
 ) -> None:
     """Store one. A VALUE on the command line ends up in your shell's history."""
     if from_op is not None and value is not None:
-        raise common.UsageError("Give either a value or --from-op")
+        raise checks.UsageError("Give either a value or --from-op")
     vault = _vault(work_dir, env_prefix, agent)
     vault.read()  # a broken file is reported before anything is typed
     vault.set(name, _from_1password(from_op) if from_op else asked_for(name) if value is None else value)
@@ -68,10 +68,10 @@ def set_secret(
 
 @secrets.command()
 def remove(
-    name: Name, work_dir: common.WorkDir = None, agent: Agent = None, env_prefix: common.EnvPrefix = "HABITAT"
+    name: Name, work_dir: flags.WorkDir = None, agent: Agent = None, env_prefix: flags.EnvPrefix = "HABITAT"
 ) -> None:
     """Delete one."""
-    common.check_folders(work_dir)
+    checks.check_folders(work_dir)
     vault = _vault(work_dir, env_prefix, agent)
     if name not in vault.names() or not vault.remove(name):
         raise InputError(f"There is no secret {name} in {vault.path}")
@@ -79,7 +79,7 @@ def remove(
 
 
 def _vault(work_dir: Path | None, env_prefix: str, agent: str | None) -> Vault:
-    directory = WorkDirectory.locate(work_dir, None, env_prefix, common.DEFAULT_WORK_DIR)
+    directory = WorkDirectory.locate(work_dir, None, env_prefix, checks.DEFAULT_WORK_DIR)
     return vault_of(directory, find_agent(directory.config(), agent)) if agent else directory.vault
 
 

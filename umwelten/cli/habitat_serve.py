@@ -6,7 +6,7 @@ import typer
 
 from umwelten.api.common.running import bind
 from umwelten.api.habitat import app
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.habitat import SkipOnboard, open_habitat
 from umwelten.habitat.provision import provision
 from umwelten.habitat.work_directory import WorkDirectory
@@ -22,20 +22,20 @@ commands = common.command_group()
 @commands.command()
 def serve(
     context: typer.Context,
-    host: common.Host = "127.0.0.1",
-    port: Annotated[int | None, common.port_option("[default: 7430, or for web 7421]")] = None,
-    work_dir: common.WorkDir = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
+    host: flags.Host = "127.0.0.1",
+    port: Annotated[int | None, flags.port_option("[default: 7430, or for web 7421]")] = None,
+    work_dir: flags.WorkDir = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave all turns to `umwelten worker`.")] = False,
     mcp_only: Annotated[bool, typer.Option("--mcp-only", help="Serve no A2A and no chat.")] = False,
     provisions: Annotated[
         bool, typer.Option("--provision", help="First clone the repositories of config.json, and install for them.")
     ] = False,
-    sessions_dir: common.SessionsDir = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
+    sessions_dir: flags.SessionsDir = None,
+    env_prefix: flags.EnvPrefix = "HABITAT",
     skip_onboard: SkipOnboard = False,
-    all_tools: common.AllTools = False,
+    all_tools: flags.AllTools = False,
 ) -> None:
     """Serve a Habitat to browsers and over A2A, MCP, the Vercel chat stream and the OpenAI API, and fire its schedules.
 
@@ -43,7 +43,7 @@ def serve(
     """
 
     if provisions:
-        directory = WorkDirectory.locate(work_dir, sessions_dir, env_prefix, common.DEFAULT_WORK_DIR)
+        directory = WorkDirectory.locate(work_dir, sessions_dir, env_prefix, checks.DEFAULT_WORK_DIR)
         directory.prepare(onboard=False)  # a first STIMULUS.md would hide that of the repository
         provision(directory, common.report)
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.habitat import AgentId, RuntimeName, SkipOnboard, open_habitat
 from umwelten.cli.habitat_visit import Visit
 from umwelten.infra.errors import InputError
@@ -15,20 +15,20 @@ commands = common.command_group()
 
 @commands.command()
 def tui(
-    work_dir: common.WorkDir = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
-    session: common.Session = None,
-    user: common.User = None,
+    work_dir: flags.WorkDir = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
+    session: flags.Session = None,
+    user: flags.User = None,
     agent: AgentId = None,
     runtime: RuntimeName = None,
-    budget_dollars: common.BudgetDollars = None,
-    budget_tokens: common.BudgetTokens = None,
-    budget_steps: common.BudgetSteps = None,
-    sessions_dir: common.SessionsDir = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
+    budget_dollars: flags.BudgetDollars = None,
+    budget_tokens: flags.BudgetTokens = None,
+    budget_steps: flags.BudgetSteps = None,
+    sessions_dir: flags.SessionsDir = None,
+    env_prefix: flags.EnvPrefix = "HABITAT",
     skip_onboard: SkipOnboard = False,
-    all_tools: common.AllTools = False,
+    all_tools: flags.AllTools = False,
 ) -> None:
     """Talk to the agent in a folder on the whole screen, with its sessions, tool calls and approvals.
 
@@ -39,7 +39,7 @@ def tui(
         raise InputError("`umwelten habitat tui` needs a terminal; in a pipe or a script, use `umwelten habitat`")
     if os.environ.get("TERM") == "dumb":
         raise InputError("This terminal cannot show a full screen (TERM is dumb); use `umwelten habitat`")
-    budget = common.budget_from(budget_dollars, budget_tokens, budget_steps)
+    budget = checks.budget_from(budget_dollars, budget_tokens, budget_steps)
 
     async def talk() -> int:
         from umwelten.channels.tui.running import run_tui

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from umwelten.channels.terminal.text import harmless
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.ticker import Ticker
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.secret_shapes import scrubbed
@@ -33,7 +33,7 @@ Project = Annotated[
 
 
 def _source(parameter: typer.CallbackParam, given: str | None) -> str | None:
-    return None if given == "all" else common.judged_by(find_source)(parameter, given)
+    return None if given == "all" else flags.judged_by(find_source)(parameter, given)
 
 
 Source = Annotated[
@@ -50,7 +50,7 @@ SessionId = Annotated[
 ]
 File = Annotated[Path | None, typer.Option("--file", metavar="FILE", help="A history file of any of the tools.")]
 SessionDir = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of a Habitat's session.")]
-Habitat = Annotated[Path | None, common.work_dir_option("Its sessions are read too.")]
+Habitat = Annotated[Path | None, flags.work_dir_option("Its sessions are read too.")]
 SessionsDir = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The folder of the Habitat's transcripts. It is read too.")
 ]
@@ -64,7 +64,7 @@ def project_of(given: Path | None) -> Path:
 
 
 def open_history(work_dir: Path | None = None, sessions_dir: Path | None = None) -> History:
-    common.check_folders(work_dir, sessions_dir)
+    checks.check_folders(work_dir, sessions_dir)
     history = History([work_dir] if work_dir else [])
     if sessions_dir:
         sessions = sessions_dir.expanduser().resolve()
@@ -77,7 +77,7 @@ def open_knowledge(project: Path | None, model: str | None = None, history: Hist
     from umwelten.core.models.choice import model_for
     from umwelten.knowledge.knowledge import Knowledge
 
-    common.check_folders(project)
+    checks.check_folders(project)
     found = Knowledge(project_of(project), history=history or open_history())
     found._find_model = lambda: model_for(model=model)
     return found
@@ -87,7 +87,7 @@ def open_session(
     session_id: str | None, project: Path | None, file: Path | None = None, session_dir: Path | None = None
 ) -> Transcript:
     if len(given := [each for each in (session_id, file, session_dir) if each is not None]) > 1:
-        raise common.UsageError("Give one of an id, --file and --session-dir")
+        raise checks.UsageError("Give one of an id, --file and --session-dir")
     if path := file or session_dir:
         found = History.load_file(path)
         for kind, count in found.session.problems.items():
@@ -97,7 +97,7 @@ def open_session(
     if given:
         return history.load(history.find(str(session_id), project=project_of(project)))
     if not (latest := history.sessions(project=project_of(project), limit=1)):
-        common.check_folders(project)
+        checks.check_folders(project)
         raise InputError(f"There are no sessions in {project_of(project)}; `umwelten sessions list --all` shows others")
     return history.load(latest[0])
 

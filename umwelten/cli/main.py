@@ -108,7 +108,8 @@ def _run() -> None:
         print(_usage_line(error), file=sys.stderr)
         sys.exit(error.exit_code)
     except Exception as error:
-        from umwelten.cli.common import CANCELED, FAILED, PARKED, WRONG_USAGE, UsageError, report, report_approvals
+        from umwelten.cli.checks import UsageError
+        from umwelten.cli.common import CANCELED, FAILED, PARKED, WRONG_USAGE, report, report_approvals
         from umwelten.core.errors import ApprovalRequired, TaskCanceled
         from umwelten.infra.errors import UmweltenError
 

@@ -12,7 +12,7 @@ from mcp import types
 from umwelten.channels.terminal.one_shot import one_shot
 from umwelten.channels.terminal.repl import Repl
 from umwelten.channels.terminal.text import harmless
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.mcp_target import Target
 from umwelten.cli.option_groups import with_groups
 from umwelten.core.context import parse_arguments
@@ -48,7 +48,7 @@ def connect(
     scope: Scope = None,
     oauth_port: Port = None,
     logout: Logout = False,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List a server's tools, resources and prompts. Habitats use the sign-in that this makes."""
     if logout:
@@ -82,11 +82,11 @@ def test_tool(
     target: Target,
     tool: Annotated[str, typer.Option("--tool", "-t", metavar="NAME", help="The tool to call.")],
     params: Annotated[str, typer.Option("--params", "-p", metavar="JSON", help="Its arguments.")] = "{}",
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Call one tool, and print its result. Exits with 1 if that is an error."""
     if (arguments := parse_arguments(params)) is None:
-        raise common.UsageError("""--params must be one JSON object, such as '{"city": "Oslo"}'""")
+        raise checks.UsageError("""--params must be one JSON object, such as '{"city": "Oslo"}'""")
 
     async def call() -> types.CallToolResult:
         async with target.connected() as connection:
@@ -104,7 +104,7 @@ def test_tool(
 def read_resource(
     target: Target,
     uri: Annotated[str, typer.Option("--uri", "-u", metavar="URI", help="The resource to read.")],
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Print a resource. One that is not text is written only to a pipe or a file."""
 
@@ -129,14 +129,14 @@ def read_resource(
 @with_groups
 def chat(
     target: Target,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
     scope: Scope = None,
     oauth_port: Port = None,
     logout: Logout = False,
     prompt: Annotated[str | None, typer.Option("--one-shot", metavar="PROMPT", help="Take one turn.")] = None,
     max_steps: Annotated[int, typer.Option(min=0, metavar="N", help="Rounds of tool calls in a turn.")] = 50,
-    session: common.Session = None,
+    session: flags.Session = None,
 ) -> None:
     """Talk to a model that has the server's tools."""
     if logout:

@@ -12,7 +12,7 @@ import typer
 from mcp import MCPError
 from pydantic import ValidationError
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.habitat.mcp_servers import server_named
 from umwelten.infra.errors import ConfigError, list_problems
 from umwelten.protocols.mcp_client import McpConnection, McpError
@@ -20,7 +20,7 @@ from umwelten.protocols.mcp_oauth import sign_out
 from umwelten.protocols.mcp_server import McpServer, OAuthOptions
 
 Transport = Annotated[
-    str | None, common.choice_option(of=("stdio", "http", "sse"), help="How it is reached: {}. [default: by the rest]")
+    str | None, flags.choice_option(of=("stdio", "http", "sse"), help="How it is reached: {}. [default: by the rest]")
 ]
 Program = Annotated[str | None, typer.Option("--command", "-c", metavar="PROGRAM", help="Start it with this.")]
 Arguments = Annotated[list[str] | None, typer.Option("--args", "-a", metavar="WORD", help="An argument. Repeatable.")]
@@ -44,7 +44,7 @@ class Target:
     url: Url = None
     headers: Headers = None
     name: Named = None
-    work_dir: common.WorkDir = None
+    work_dir: flags.WorkDir = None
 
     def server(self, scope: str | None = None, port: int | None = None) -> tuple[McpServer, Path]:
         server, folder = self._configured() if self.name else (self._given(), Path.cwd())
@@ -66,12 +66,12 @@ class Target:
     def log_out(self) -> None:
         server, _ = self.server()
         if server.url is None:
-            raise common.UsageError("--logout needs a server that has a URL")
+            raise checks.UsageError("--logout needs a server that has a URL")
         had_tokens = asyncio.run(sign_out(server))
         common.report(f"You {'are signed out of' if had_tokens else 'were not signed in to'} {server.url}.")
 
     def _configured(self) -> tuple[McpServer, Path]:
-        directory = common.directory_to_read(self.work_dir)
+        directory = checks.directory_to_read(self.work_dir)
         if self.name not in (listed := directory.config().mcp_servers):
             raise ConfigError(
                 f"{directory.config_file} has no MCP server {self.name}; it has {', '.join(listed) or 'none'}"
@@ -80,7 +80,7 @@ class Target:
 
     def _given(self) -> McpServer:
         if not (self.command or self.url):
-            raise common.UsageError("Name a server with --server, --url or --command")
+            raise checks.UsageError("Name a server with --server, --url or --command")
         try:
             words = [self.command] if self.command and Path(self.command).exists() else shlex.split(self.command or "")
             return McpServer(
@@ -92,9 +92,9 @@ class Target:
                 headers=_pairs(self.headers, ":", "--header"),
             )
         except ValidationError as error:
-            raise common.UsageError(f"The server cannot be used: {list_problems(error)}") from None
+            raise checks.UsageError(f"The server cannot be used: {list_problems(error)}") from None
         except ValueError as error:
-            raise common.UsageError(str(error)) from None
+            raise checks.UsageError(str(error)) from None
 
 
 def _pairs(given: list[str] | None, sign: str, option: str) -> dict[str, str]:

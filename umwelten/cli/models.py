@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from umwelten.channels.terminal.text import harmless
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.tables import print_table
 from umwelten.core.models.catalogue import Entry, models_of
 from umwelten.core.models.listed import litellm_models
@@ -42,10 +42,10 @@ Descending = Annotated[bool, typer.Option("--desc", help="In descending order.")
 def list_models(
     context: typer.Context,
     search: Search = None,
-    provider: common.ProviderName = None,
+    provider: flags.ProviderName = None,
     sort: Annotated[
         str,
-        common.choice_option(
+        flags.choice_option(
             "--sort", "--sort-by", of=("name", "addedDate", "contextLength", "cost"), metavar="BY", help="Sort by {}."
         ),
     ] = "name",
@@ -54,9 +54,9 @@ def list_models(
     architecture: Annotated[
         str | None, typer.Option(metavar="KIND", help="Only those such as image, or text+image->text.")
     ] = None,
-    view: Annotated[str, common.choice_option(of=_VIEWS, help="How they are shown: {}.")] = "list",
+    view: Annotated[str, flags.choice_option(of=_VIEWS, help="How they are shown: {}.")] = "list",
     model_id: Annotated[str | None, typer.Option("--id", metavar="NAME", help="All about this one model.")] = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List models with their windows and prices, which are dollars a million tokens.
 
@@ -64,7 +64,7 @@ def list_models(
     """
     if context.invoked_subcommand:
         return
-    common.check_choice("--view", view, _VIEWS)
+    checks.check_choice("--view", view, _VIEWS)
     named = known_provider(re.split("[:/]", model_id)[0]) if model_id and not provider else None
     found = _gather(
         provider or (named.name if named and named.name not in PROVIDERS else None), search, sort, descending
@@ -91,15 +91,15 @@ def list_models(
 @models.command()
 def costs(
     search: Search = None,
-    provider: common.ProviderName = None,
+    provider: flags.ProviderName = None,
     sort: Annotated[
         str,
-        common.choice_option(
+        flags.choice_option(
             "--sort", "--sort-by", of=("total", "prompt", "completion"), metavar="BY", help="Sort by {}."
         ),
     ] = "total",
     descending: Descending = False,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List the models whose price is known, cheapest first."""
     _show([each for each in _gather(provider, search, sort, descending) if each.facts.price], "costs", as_json)
@@ -125,7 +125,7 @@ def _gather(provider: str | None, search: str | None, sort: str, descending: boo
     by = re.sub("[-_ ]", "", sort.lower())
     order = _ORDERS.get(_OTHER_NAMES.get(by, by))
     if order is None:
-        raise common.UsageError(
+        raise checks.UsageError(
             f'--sort takes name, addedDate, contextLength, cost, prompt or completion, not "{sort}"'
         )
     is_one = provider not in (None, "all")

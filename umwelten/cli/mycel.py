@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from umwelten.cli import common, mycel_books, mycel_offers, mycel_parties
+from umwelten.cli import checks, common, flags, mycel_books, mycel_offers, mycel_parties
 from umwelten.cli import mycel_common as shared
 from umwelten.exchange.store import open_store
 
@@ -25,8 +25,8 @@ def group(place: shared.Place = None) -> None:
 
 @mycel.command()
 def serve(
-    host: common.Host = "127.0.0.1",
-    port: Annotated[int, common.port_option()] = PORT,
+    host: flags.Host = "127.0.0.1",
+    port: Annotated[int, flags.port_option()] = PORT,
     ephemeral: Annotated[
         bool, typer.Option("--ephemeral", help="Keep the books in a file that goes with the server.")
     ] = False,
@@ -45,7 +45,7 @@ def serve(
     from umwelten.infra.threads import run_on_our_loop
 
     if ephemeral and place:
-        raise common.UsageError("Give one of --ephemeral and --database")
+        raise checks.UsageError("Give one of --ephemeral and --database")
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(bind(host, port))
         if ephemeral:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from umwelten.channels.terminal.text import counted
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import mycel_common as shared
 from umwelten.exchange import books, holds, ledger, parties
 from umwelten.exchange.audit import audit as audited
@@ -61,7 +61,7 @@ def balance(
     is_application: IsApplication = False,
     user: User = None,
     place: shared.Place = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Show a Balance, what is held of it, and what can be spent."""
     with shared.books(place, "read") as tx:
@@ -103,14 +103,14 @@ def usage(
     ] = None,
     model: Annotated[str | None, typer.Option("--model", "-m", metavar="NAME", help="Only this one's.")] = None,
     supplier: Only = None,
-    since: common.Since = None,
-    until: common.Until = None,
+    since: flags.Since = None,
+    until: flags.Until = None,
     month: shared.Month = None,
     place: shared.Place = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Add up requests, tokens, Charges and Costs. Days are UTC's."""
-    headings, period = common.headings_from(by, books.HEADINGS), shared.period_of(since, until, month)
+    headings, period = checks.headings_from(by, books.HEADINGS), shared.period_of(since, until, month)
     only = {"client": client, "application": application, "user": user}
     with shared.books(place, "read") as tx:
         for table, name in ((CLIENTS, client), (APPLICATIONS, application), (SUPPLIERS, supplier)):
@@ -130,12 +130,12 @@ def statement(
     is_application: IsApplication = False,
     user: User = None,
     is_supplier: Annotated[bool, typer.Option("--supplier", help="The owner is a Supplier.")] = False,
-    since: common.Since = None,
-    until: common.Until = None,
+    since: flags.Since = None,
+    until: flags.Until = None,
     month: shared.Month = None,
-    output: common.Output = None,
+    output: flags.Output = None,
     place: shared.Place = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Write its entries as CSV, in micro-dollars. A buyer's names no Supplier, and a Supplier's no buyer or Charge.
 
@@ -173,7 +173,7 @@ def settle(
     ] = None,
     reference: shared.Reference = None,
     place: shared.Place = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Record that a Supplier has been paid. No money is sent."""
     with shared.books(place, "write") as tx:
@@ -196,7 +196,7 @@ def settle(
 def request(
     request_id: Annotated[str, typer.Argument(metavar="ID", help="An X-Request-Id.")],
     place: shared.Place = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Print a request's record, with each Offer's score and any that failed. It is JSON with or without the flag."""
     with shared.books(place, "read") as tx:
@@ -209,7 +209,7 @@ def request(
 
 
 @commands.command()
-def audit(place: shared.Place = None, as_json: common.AsJson = False) -> None:
+def audit(place: shared.Place = None, as_json: flags.AsJson = False) -> None:
     """Work the books out again from their first entry. Exits with 1 if they do not balance."""
     with shared.books(place, "read") as tx:
         found = audited(tx)

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from sqlalchemy import Connection
 
-from umwelten.cli import common
+from umwelten.cli import checks, common
 from umwelten.exchange.books import Period
 from umwelten.exchange.prices import MILLION, MOST_MICROS
 from umwelten.exchange.store import open_store
@@ -49,7 +49,7 @@ def micros(given: str, what: str, *, may_be_negative: bool = False) -> int:
         amount = int(found[4] or Decimal(found[2] or found[3]) * MILLION)
         if amount <= MOST_MICROS and (may_be_negative or not found[1]):
             return -amount if found[1] else amount
-    raise common.UsageError(
+    raise checks.UsageError(
         f'{what} is whole micro-dollars such as 5000000, or dollars such as 5usd, not "{one_line(given, 40)}"'
     )
 
@@ -57,13 +57,13 @@ def micros(given: str, what: str, *, may_be_negative: bool = False) -> int:
 def period_of(since: str | None, until: str | None, month: str | None) -> Period:
     if month:
         if since or until:
-            raise common.UsageError("Give either --month, or --since and --until")
+            raise checks.UsageError("Give either --month, or --since and --until")
         try:
             first = date.fromisoformat(f"{month.strip()}-01")
         except ValueError:
-            raise common.UsageError(f'--month takes a month such as 2026-01, not "{one_line(month, 40)}"') from None
+            raise checks.UsageError(f'--month takes a month such as 2026-01, not "{one_line(month, 40)}"') from None
         since, until = str(first), str(first.replace(day=calendar.monthrange(first.year, first.month)[1]))
-    return Period(*common.period_from(since, until, UTC))
+    return Period(*checks.period_from(since, until, UTC))
 
 
 def show(rows: Sequence[dict[str, Any]], as_json: bool, cells: dict[str, Any], nothing: str) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import mycel_common as shared
 from umwelten.exchange import offers, parties, selection
 from umwelten.exchange.prices import Prices, dollars
@@ -46,9 +46,9 @@ def sync(
     place: shared.Place = None,
 ) -> None:
     """Declare a vendor's Offers, in place of those that it has. They go stale after 15 minutes."""
-    stated = {"capabilities": common.listed(capabilities), "contextTokens": context, "quantization": quantization}
+    stated = {"capabilities": checks.listed(capabilities), "contextTokens": context, "quantization": quantization}
     listed = [
-        {"model": it, "servingMode": "managed" if managed else "adapted", **stated} for it in common.listed(models)
+        {"model": it, "servingMode": "managed" if managed else "adapted", **stated} for it in checks.listed(models)
     ]
 
     def declare() -> None:
@@ -61,7 +61,7 @@ def sync(
 
     declare()
     lasting = f"again every {watch:g} minutes" if watch else "for 15 minutes; --watch keeps them fresh"
-    common.report(f"{supplier} offers {', '.join(common.listed(models)) or 'nothing'}, {lasting}.")
+    common.report(f"{supplier} offers {', '.join(checks.listed(models)) or 'nothing'}, {lasting}.")
     while watch:
         time.sleep(watch * 60)
         try:
@@ -71,7 +71,7 @@ def sync(
 
 
 @group.command("list")
-def list_offers(place: shared.Place = None, as_json: common.AsJson = False) -> None:
+def list_offers(place: shared.Place = None, as_json: flags.AsJson = False) -> None:
     """List the Offers with their prices, and what keeps any from being bought."""
     with shared.books(place, "read") as tx:
         found = offers.listed(tx)
@@ -126,14 +126,14 @@ def price(
     """Set all four prices of an Offer, or of a tier. They hold from the next request on."""
     given = wholesale_prompt, wholesale_completion, retail_prompt, retail_completion
     if (tier not in offers.TIERS or supplier) if tier else not model:
-        raise common.UsageError("Name a Supplier and a model, or else --tier managed or --tier adapted")
+        raise checks.UsageError("Name a Supplier and a model, or else --tier managed or --tier adapted")
     if given.count(None) != 4 * none:
-        raise common.UsageError(
+        raise checks.UsageError(
             "Give --wholesale-prompt, --wholesale-completion, --retail-prompt and --retail-completion, or --none"
         )
     rates = [shared.micros(each, "A price") for each in given if each is not None]
     if max(rates, default=0) > MOST_RATE:
-        raise common.UsageError(f"A price is at most {dollars(MOST_RATE)} for a million tokens")
+        raise checks.UsageError(f"A price is at most {dollars(MOST_RATE)} for a million tokens")
     prices = None if none else Prices(*rates)
     told = (
         f"is bought at {_pair(asdict(prices), 'wholesale')} and sold at {_pair(asdict(prices), 'retail')}"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from sqlalchemy import Table
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import mycel_common as shared
 from umwelten.exchange import ledger, parties
 from umwelten.exchange.books import moment
@@ -118,7 +118,7 @@ def register(
     place: shared.Place = None,
 ) -> None:
     """Admit a Supplier, and print its credential."""
-    common.check_choice("--kind", kind or None, ("vendor", "agent"))
+    checks.check_choice("--kind", kind or None, ("vendor", "agent"))
     kind = kind or ("vendor" if base_url else "agent")
     with shared.books(place, "write", creates=True) as tx:
         key = parties.register_supplier(tx, name_id, kind, name, base_url, credential_env, _names(guarantees) or [])
@@ -148,7 +148,7 @@ def connections(
     name_id: Annotated[str | None, typer.Argument(metavar="ID", help="Only this Supplier's.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="List at most this many.")] = 50,
     place: shared.Place = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List when agents have dialled in and dropped out, the latest first."""
     with shared.books(place, "read") as tx:
@@ -164,7 +164,7 @@ def connections(
 
 def _add_shared_commands(group: typer.Typer, table: Table, noun: str, prefix: str, columns: list[str]) -> None:
     @group.command("list", help=f"List the {noun}s, with their Balances.")
-    def list_all(place: shared.Place = None, as_json: common.AsJson = False) -> None:
+    def list_all(place: shared.Place = None, as_json: flags.AsJson = False) -> None:
         with shared.books(place, "read") as tx:
             rows = [it._asdict() | {"balance": ledger.balance(tx, prefix + it.id)} for it in parties.all_of(tx, table)]
         rows = [{name: value for name, value in row.items() if name != "key_hash"} for row in rows]
@@ -195,7 +195,7 @@ def _add_shared_commands(group: typer.Typer, table: Table, noun: str, prefix: st
 
 def _change(place: str | None, table: Table, party_id: str, **values: Any) -> None:
     if not (given := {name: value for name, value in values.items() if value is not None}):
-        raise common.UsageError("Name something to change; --help lists what can be")
+        raise checks.UsageError("Name something to change; --help lists what can be")
     with shared.books(place, "write") as tx:
         parties.change(tx, table, party_id, **given)
     common.report(
@@ -204,7 +204,7 @@ def _change(place: str | None, table: Table, party_id: str, **values: Any) -> No
 
 
 def _names(given: str | None) -> list[str] | None:
-    return None if given is None else [parties.checked_name("A name in a list", each) for each in common.listed(given)]
+    return None if given is None else [parties.checked_name("A name in a list", each) for each in checks.listed(given)]
 
 
 def _cell(name: str) -> Any:

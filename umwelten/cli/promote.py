@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from umwelten.channels.terminal.text import escaped
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import history_common as shared
 from umwelten.cli.reflect import last_reflection_file
 from umwelten.cli.tables import print_table
@@ -38,7 +38,7 @@ def promote(
     ] = None,
     target: Annotated[
         str | None,
-        common.choice_option(
+        flags.choice_option(
             "--to",
             "--target",
             "-t",
@@ -70,16 +70,16 @@ def promote(
         bool, typer.Option("--undo", help="Undo the latest promotion, or the one whose id is TEXT.")
     ] = False,
     log: Annotated[bool, typer.Option("--log", help="List the promotions that were made.")] = False,
-    work_dir: Annotated[Path | None, common.work_dir_option("The lesson is for that Habitat.")] = None,
+    work_dir: Annotated[Path | None, flags.work_dir_option("The lesson is for that Habitat.")] = None,
     yes: shared.Yes = False,
     project: shared.Project = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Show the diff that puts a lesson into the project, and make the change if you agree.
 
     Where nobody can be asked and --yes is not given, nothing is written and the exit code is 3.
     """
-    common.check_folders(work_dir)
+    checks.check_folders(work_dir)
     knowledge = shared.open_knowledge(project or work_dir)
     if work_dir:
         knowledge._habitat = (root := work_dir.expanduser().resolve()), root / "config.json"
@@ -88,13 +88,13 @@ def promote(
     if undo:
         return _undo(knowledge, " ".join(text) if text else None, as_json, dry_run)
     if gate and no_gate:
-        raise common.UsageError("Give one of --gate and --no-gate")
+        raise checks.UsageError("Give one of --gate and --no-gate")
     if sum(bool(each) for each in (text, file, proposal_id)) > 1:
-        raise common.UsageError("Give one of a text, --file and --proposal")
+        raise checks.UsageError("Give one of a text, --file and --proposal")
     lesson, suited = _waiting(knowledge, proposal_id) if proposal_id else (_given(knowledge, text, file, discard), None)
     if discard:
         if not isinstance(lesson, Proposal):
-            raise common.UsageError("--discard needs the --proposal that is to go; `promote --list` lists them")
+            raise checks.UsageError("--discard needs the --proposal that is to go; `promote --list` lists them")
         lesson.close()
         return common.report(f"Discarded. Its file is in {lesson.path.parent / 'decided'}.")
     change = knowledge.promotion(
@@ -136,7 +136,7 @@ def _check(change: Promotion) -> GateVerdict | None:
 
 def _undo(knowledge: Knowledge, given: str | None, as_json: bool, dry_run: bool) -> None:
     if dry_run:
-        raise common.UsageError("--undo has no dry run; --log lists what can be undone")
+        raise checks.UsageError("--undo has no dry run; --log lists what can be undone")
     undone = knowledge.undo_promotion(given)
     if as_json:
         common.print_json(undone.model_dump(include=_SHOWN))

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from umwelten.channels.terminal.markdown import print_markdown
 from umwelten.channels.terminal.text import counted, estimate_line, harmless, spend_line
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import history_common as shared
 from umwelten.infra.errors import InputError
 from umwelten.infra.files import write_atomically
@@ -40,16 +40,16 @@ def reflect(
     project: shared.Project = None,
     everywhere: shared.Everywhere = False,
     source: shared.Source = None,
-    since: common.Since = None,
+    since: flags.Since = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many of the latest, or of a search's.")] = LATEST,
     whole: Annotated[bool, typer.Option("--whole", help="Read long tool results in full.")] = False,
     save: Annotated[bool, typer.Option("--save", help="Keep the answer in .umwelten/reflections.")] = False,
-    model: common.ModelName = None,
+    model: flags.ModelName = None,
     force: shared.Force = False,
-    budget_dollars: common.BudgetDollars = None,
-    budget_tokens: common.BudgetTokens = None,
+    budget_dollars: flags.BudgetDollars = None,
+    budget_tokens: flags.BudgetTokens = None,
     yes: shared.Yes = False,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Answer a question from sessions, citing their messages. By default it reads the project's latest five.
 
@@ -78,7 +78,7 @@ def reflect(
             common.report(f"Reading in pieces: {estimate_line(estimate)}.")
         if estimate.calls > CALLS_WITHOUT_ASKING and not yes and shared.is_attended():
             typer.confirm("Go ahead?", True, abort=True, err=True)
-        budget = common.budget_from(budget_dollars, budget_tokens, None)
+        budget = checks.budget_from(budget_dollars, budget_tokens, None)
         return await knowledge.reflect(asked, chosen, whole=whole, force=force, budget=budget)
 
     found = common.run_turns(work())

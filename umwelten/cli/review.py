@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import common, flags
 from umwelten.infra.errors import InputError
 from umwelten.infra.files import saving, write_atomically
 from umwelten.review.report import TITLE, as_markdown
@@ -32,7 +32,7 @@ def review(
     accept_removals: Annotated[
         bool, typer.Option("--accept-removals", help="Let public names go that the snapshot has.")
     ] = False,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Take stock of a Python repository: packages, imports, public names, examples, links and decisions.
 

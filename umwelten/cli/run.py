@@ -19,7 +19,7 @@ from umwelten.channels.terminal.repl import Repl
 from umwelten.channels.terminal.text import dollars
 from umwelten.channels.terminal.turns import follow
 from umwelten.channels.terminal.view import print_footer
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.option_groups import with_groups
 from umwelten.core.attachments import MAX_BYTES, attachment
 from umwelten.core.handle import TaskHandle
@@ -68,8 +68,8 @@ DebugUsage = Annotated[bool, typer.Option("--debug-usage", help="Show the usage 
 
 @dataclass(frozen=True)
 class _Setup:
-    provider: common.ProviderName = None
-    model: common.ModelName = None
+    provider: flags.ProviderName = None
+    model: flags.ModelName = None
     attach: Attach = None
     system_prompt: SystemPrompt = None
     as_object: AsObject = False
@@ -77,11 +77,11 @@ class _Setup:
     tools: Tools = None
     fallback: Fallback = None
     memory: Memory = False
-    session: common.Session = None
-    user: common.User = None
-    budget_dollars: common.BudgetDollars = None
-    budget_tokens: common.BudgetTokens = None
-    budget_steps: common.BudgetSteps = None
+    session: flags.Session = None
+    user: flags.User = None
+    budget_dollars: flags.BudgetDollars = None
+    budget_tokens: flags.BudgetTokens = None
+    budget_steps: flags.BudgetSteps = None
     stats: Stats = False
     debug: Debug = False
     debug_usage: DebugUsage = False
@@ -92,7 +92,7 @@ class _Setup:
         if self.schema and not self.schema.is_file():
             raise ConfigError(f"There is no file {self.schema}, which --schema names")
         output = read_json_object(self.schema) if self.schema else {"type": "object"} if self.as_object else None
-        tools = [tool for name in common.listed(self.tools or "") for tool in _tools_named(name)]
+        tools = [tool for name in checks.listed(self.tools or "") for tool in _tools_named(name)]
         stimulus = Stimulus(
             system_context=self.system_prompt, tools=tools, runner_type="memory" if self.memory else "base"
         )
@@ -103,7 +103,7 @@ class _Setup:
             id=self.session,
             user_id=self.user or login_name(),
             fallbacks=self.fallback or (),
-            budget=common.budget_from(self.budget_dollars, self.budget_tokens, self.budget_steps),
+            budget=checks.budget_from(self.budget_dollars, self.budget_tokens, self.budget_steps),
         )
         opened._channel = "cli"
         opened.set_output_format(output)
@@ -115,7 +115,7 @@ class _Setup:
 def run(
     setup: _Setup,
     prompt: Annotated[list[str] | None, typer.Argument(metavar="PROMPT", help="It follows anything piped in.")] = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Take one turn, and print only the answer on stdout.
 
@@ -180,7 +180,7 @@ def _tools_named(name: str) -> list[AnyTool]:
     if known := _TOOLS.get(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()):
         return [known]
     if not name.endswith(".py"):
-        raise common.UsageError(f'There is no tool "{name}"; --tools takes {", ".join(_TOOLS)}, or a Python file')
+        raise checks.UsageError(f'There is no tool "{name}"; --tools takes {", ".join(_TOOLS)}, or a Python file')
     found = [each for each in vars(import_file(Path(name).expanduser().absolute())).values() if isinstance(each, Tool)]
     if not found:
         raise ConfigError(f"{name} has no function that is marked @tool")

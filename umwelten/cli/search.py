@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from umwelten.channels.terminal.text import counted, harmless
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import history_common as shared
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.secret_shapes import scrubbed
@@ -26,16 +26,16 @@ def search(
         Path | None,
         typer.Option("--project", "-p", metavar="DIR", help="The project's folder. [default: every project]"),
     ] = None,
-    since: common.Since = None,
-    until: common.Until = None,
-    limit: common.Limit = 20,
+    since: flags.Since = None,
+    until: flags.Until = None,
+    limit: flags.Limit = 20,
     case_sensitive: Annotated[bool, typer.Option("--case-sensitive", help="Match words exactly as typed.")] = False,
     save: Annotated[str | None, typer.Option(metavar="NAME", help="Keep the result as an Exploration.")] = None,
     no_tui: Annotated[bool, typer.Option("--no-tui", help="Print the result, as in a pipe.")] = False,
     work_dir: shared.Habitat = None,
     sessions_dir: shared.SessionsDir = None,
-    model: common.ModelName = None,
-    as_json: common.AsJson = False,
+    model: flags.ModelName = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Find sessions of Claude Code, Codex, Cursor, pi, Antigravity and Habitats, the best first.
 
@@ -47,7 +47,7 @@ def search(
         return open_browser(history, project, model, filters, query=words, case_sensitive=case_sensitive)
     hits = history.search(words, limit=limit, case_sensitive=case_sensitive, **filters)
     if not hits:  # a project that was deleted may still have sessions
-        common.check_folders(project)
+        checks.check_folders(project)
     if as_json:
         from umwelten.sessions.export import hit_json
 
@@ -67,10 +67,10 @@ def browse(
     project: shared.Project = None,
     everywhere: shared.Everywhere = False,
     source: shared.Source = None,
-    since: Annotated[str, common.when_option("How far back the list goes. A search has no limit.")] = "30d",
+    since: Annotated[str, flags.when_option("How far back the list goes. A search has no limit.")] = "30d",
     work_dir: shared.Habitat = None,
     sessions_dir: shared.SessionsDir = None,
-    model: common.ModelName = None,
+    model: flags.ModelName = None,
     force: shared.Force = False,
 ) -> None:
     """Search, read, digest and ask about sessions, and promote what they teach."""

@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 import typer
 
-from umwelten.cli.common import AsJson, command_group, print_json, report
+from umwelten.cli.common import command_group, print_json, report
+from umwelten.cli.flags import AsJson
 from umwelten.infra.errors import ConfigError
 from umwelten.infra.ollama import EMBEDDED_OLLAMA
 from umwelten.infra.services import Service

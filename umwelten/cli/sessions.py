@@ -8,7 +8,9 @@ from typing import Annotated, cast, get_args
 import typer
 
 from umwelten.cli import (
+    checks,
     common,
+    flags,
     sessions_digest,
     sessions_explorations,
     sessions_habitat,
@@ -53,24 +55,24 @@ class Chosen:
 def list_sessions(
     project: shared.Project = None,
     everywhere: shared.Everywhere = False,
-    limit: common.Limit = 10,
+    limit: flags.Limit = 10,
     branch: Annotated[str | None, typer.Option(metavar="NAME", help="Only those on this git branch.")] = None,
     sort: Annotated[
-        str, common.choice_option("--sort", "--sort-by", of=get_args(Order), metavar="BY", help="Sort by {}.")
+        str, flags.choice_option("--sort", "--sort-by", of=get_args(Order), metavar="BY", help="Sort by {}.")
     ] = "modified",
     source: shared.Source = None,
-    since: common.Since = None,
-    until: common.Until = None,
+    since: flags.Since = None,
+    until: flags.Until = None,
     sub_agents: Annotated[bool, typer.Option("--sub-agents", help="List sub-agents' sessions too.")] = False,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List a project's sessions, the latest first."""
-    common.check_choice("--sort", sort, get_args(Order))
+    checks.check_choice("--sort", sort, get_args(Order))
     only = None if everywhere else shared.project_of(project)
     filters = Filters(project=only, branch=branch, source=source, since=since, until=until)
     found = shared.open_history().sessions(limit=limit, order=cast("Order", sort), sub_agents=sub_agents, **filters)
     if only and not found:  # a project that was deleted may still have sessions
-        common.check_folders(project)
+        checks.check_folders(project)
     if as_json:
         common.print_json(list(map(session_json, found)))
     elif found:
@@ -81,7 +83,7 @@ def list_sessions(
 
 @sessions.command()
 @with_groups
-def show(chosen: Chosen, as_json: common.AsJson = False) -> None:
+def show(chosen: Chosen, as_json: flags.AsJson = False) -> None:
     """Show what a session is: where and when it ran, how it began, and what it used."""
     print_facts(chosen.open().session, as_json)
 
@@ -96,11 +98,11 @@ def messages(
         int | None, typer.Option(min=1, metavar="N", help="The last N, or the first N from --from.")
     ] = None,
     start: Annotated[int | None, typer.Option("--from", min=0, metavar="INDEX", help="Begin at this message.")] = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Print a session's messages. Tool calls and results are shortened, except with --json."""
     if user_only and assistant_only:
-        raise common.UsageError("Give one of --user-only and --assistant-only")
+        raise checks.UsageError("Give one of --user-only and --assistant-only")
     role = "user" if user_only else "assistant" if assistant_only else None
     found = chosen.open().messages[start:]
     found = [each for each in found if role in (None, each.role)]
@@ -109,7 +111,7 @@ def messages(
 
 @sessions.command()
 @with_groups
-def stats(chosen: Chosen, as_json: common.AsJson = False) -> None:
+def stats(chosen: Chosen, as_json: flags.AsJson = False) -> None:
     """Count a session's messages, tool calls, tokens and cost."""
     session = chosen.open().session
     print_facts(session, as_json)
@@ -132,7 +134,7 @@ def stats(chosen: Chosen, as_json: common.AsJson = False) -> None:
 def tools(
     chosen: Chosen,
     tool: Annotated[str | None, typer.Option("--tool", "-t", metavar="NAME", help="Only this tool's calls.")] = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List a session's tool calls, each with its result."""
     waiting, pairs = dict[str, list[dict[str, object]]](), []
@@ -167,7 +169,7 @@ def export(
     chosen: Chosen,
     kind: Annotated[
         str | None,
-        common.choice_option(
+        flags.choice_option(
             "--format",
             "-f",
             of=("markdown", "json", "html"),
@@ -175,10 +177,10 @@ def export(
             judge=checked_format,
         ),
     ] = None,
-    output: common.Output = None,
+    output: flags.Output = None,
     no_tool_calls: Annotated[bool, typer.Option("--no-tool-calls", help="Only what was said.")] = False,
     no_metadata: Annotated[bool, typer.Option("--no-metadata", help="Without the session's facts.")] = False,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Write a session as Markdown, JSON or one HTML page, with its secrets masked."""
     transcript = chosen.open()
@@ -196,7 +198,7 @@ def export(
 
 
 @sessions.command()
-def problems(source: shared.Source = None, as_json: common.AsJson = False) -> None:
+def problems(source: shared.Source = None, as_json: flags.AsJson = False) -> None:
     """List the records and files that could not be read, by session."""
     found = list(map(session_json, shared.open_history().troubled(source=source)))
     if as_json:
@@ -209,7 +211,7 @@ def problems(source: shared.Source = None, as_json: common.AsJson = False) -> No
 
 @sessions.command()
 @with_groups
-def tui(chosen: Chosen, model: common.ModelName = None) -> None:
+def tui(chosen: Chosen, model: flags.ModelName = None) -> None:
     """Open a session in the browser of `umwelten browse`."""
     first = chosen.open().session
     open_browser(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from umwelten.channels.terminal.text import counted, estimate_line, spend_line
-from umwelten.cli import common, sessions_digest_views
+from umwelten.cli import checks, common, flags, sessions_digest_views
 from umwelten.cli import history_common as shared
 from umwelten.cli.ticker import Ticker
 from umwelten.infra.errors import one_line
@@ -35,18 +35,18 @@ def build(
         list[str] | None, typer.Argument(metavar="ID", help="The sessions to digest. [default: the project's]")
     ] = None,
     project: shared.Project = None,
-    model: common.ModelName = None,
+    model: flags.ModelName = None,
     force: shared.Force = False,
     at_once: Annotated[
         int, typer.Option("--batch-size", "--max-concurrency", "-b", metavar="N", help="Sessions at once.")
     ] = 4,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N that are due.")] = None,
-    budget_dollars: common.BudgetDollars = None,
-    budget_tokens: common.BudgetTokens = None,
+    budget_dollars: flags.BudgetDollars = None,
+    budget_tokens: flags.BudgetTokens = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only give the estimate.")] = False,
     yes: shared.Yes = False,
     kind: Annotated[
-        str | None, common.choice_option("--format", "-f", of=("markdown", "json"), help="Write an overview too: {}.")
+        str | None, flags.choice_option("--format", "-f", of=("markdown", "json"), help="Write an overview too: {}.")
     ] = None,
     output: Annotated[
         Path | None,
@@ -54,7 +54,7 @@ def build(
             "--output", "-o", metavar="PATH", help="The overview's file or folder. [default: .umwelten/digests]"
         ),
     ] = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Digest the sessions whose digest is missing or stale, the newest first, after an estimate of the cost.
 
@@ -62,12 +62,12 @@ def build(
     Exits with 1 if some session could not be digested.
     """
     if kind not in (None, "markdown", "md", "json"):
-        raise common.UsageError(f'An overview is written as markdown or json, not as "{one_line(kind, 40)}"')
+        raise checks.UsageError(f'An overview is written as markdown or json, not as "{one_line(kind, 40)}"')
     from umwelten.knowledge.knowledge import MOST_AT_ONCE
 
     if not 1 <= at_once <= MOST_AT_ONCE:
-        raise common.UsageError(f"--batch-size takes 1 to {MOST_AT_ONCE}, not {at_once}")
-    knowledge, budget = shared.open_knowledge(project, model), common.budget_from(budget_dollars, budget_tokens, None)
+        raise checks.UsageError(f"--batch-size takes 1 to {MOST_AT_ONCE}, not {at_once}")
+    knowledge, budget = shared.open_knowledge(project, model), checks.budget_from(budget_dollars, budget_tokens, None)
 
     def is_agreed() -> bool:
         return yes or not shared.is_attended() or typer.confirm("Go ahead?", True, err=True)

@@ -7,7 +7,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import history_common as shared
 from umwelten.cli.tables import print_table
 from umwelten.infra.errors import InputError, one_line
@@ -32,7 +32,7 @@ _ASPECTS = {
 
 @digest.command("show")
 def show_digest(
-    session_id: shared.SessionId = None, project: shared.Project = None, as_json: common.AsJson = False
+    session_id: shared.SessionId = None, project: shared.Project = None, as_json: flags.AsJson = False
 ) -> None:
     """Print one session's digest."""
     session = shared.open_session(session_id, project).session
@@ -46,7 +46,7 @@ def show_digest(
 
 
 @digest.command()
-def overview(project: shared.Project = None, as_json: common.AsJson = False) -> None:
+def overview(project: shared.Project = None, as_json: flags.AsJson = False) -> None:
     """Print the project's topics, learnings and sessions."""
     found = scrubbed(views.overview_of(_digests(project), candidates_of(shared.project_of(project))))
     common.print_json(found) if as_json else shared.show(
@@ -62,20 +62,20 @@ def search(
     tags: Annotated[str, typer.Option(metavar="LIST", help="Only those with all of these tags, with commas.")] = "",
     topic: Annotated[str, typer.Option(metavar="TEXT", help="Only those about this topic.")] = "",
     tool: Annotated[str, typer.Option("--tool", "-t", metavar="NAME", help="Only those that used this tool.")] = "",
-    kind: Annotated[str, common.choice_option("--type", of=_TYPES, help="Only one type of work: {}.")] = "",
-    success: Annotated[str, common.choice_option(of=_SUCCESSES, help="Only those that went so: {}.")] = "",
-    limit: common.Limit = 10,
-    as_json: common.AsJson = False,
+    kind: Annotated[str, flags.choice_option("--type", of=_TYPES, help="Only one type of work: {}.")] = "",
+    success: Annotated[str, flags.choice_option(of=_SUCCESSES, help="Only those that went so: {}.")] = "",
+    limit: flags.Limit = 10,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Search the digests. `umwelten search` searches the messages themselves."""
     from umwelten.knowledge.digesting import Classified
 
     for flag, given, field in (("--type", kind, "solutionType"), ("--success", success, "successIndicators")):
-        common.check_choice(flag, given or None, get_args(Classified.model_fields[field].annotation))
+        checks.check_choice(flag, given or None, get_args(Classified.model_fields[field].annotation))
     found = views.matching(
         _digests(project),
         " ".join(query or ()),
-        tags=common.listed(tags),
+        tags=checks.listed(tags),
         topic=topic,
         tool=tool,
         kind=kind,
@@ -94,30 +94,30 @@ def search(
 @commands.command()
 def analyze(
     project: shared.Project = None,
-    aspect: Annotated[str | None, common.choice_option("--type", of=_ASPECTS, help="Only {}.")] = None,
-    as_json: common.AsJson = False,
+    aspect: Annotated[str | None, flags.choice_option("--type", of=_ASPECTS, help="Only {}.")] = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Count the digests' topics, tools and kinds of work."""
-    common.check_choice("--type", aspect, _ASPECTS)
+    checks.check_choice("--type", aspect, _ASPECTS)
     _print_tallies(
         project, _ASPECTS[aspect] if aspect else [name for each in _ASPECTS.values() for name in each], as_json
     )
 
 
 @digest.command()
-def topics(project: shared.Project = None, as_json: common.AsJson = False) -> None:
+def topics(project: shared.Project = None, as_json: flags.AsJson = False) -> None:
     """Count the topics and tags."""
     _print_tallies(project, _ASPECTS["topics"], as_json)
 
 
 @digest.command()
-def patterns(project: shared.Project = None, as_json: common.AsJson = False) -> None:
+def patterns(project: shared.Project = None, as_json: flags.AsJson = False) -> None:
     """Count the kinds of work, how they went, and the files and tools that keep coming up."""
     _print_tallies(project, [*_ASPECTS["patterns"], "tools"], as_json)
 
 
 @digest.command()
-def stats(project: shared.Project = None, as_json: common.AsJson = False) -> None:
+def stats(project: shared.Project = None, as_json: flags.AsJson = False) -> None:
     """Count the digests, by source and by month."""
     _print_tallies(project, ["sources", "timeline"], as_json)
 
@@ -125,11 +125,11 @@ def stats(project: shared.Project = None, as_json: common.AsJson = False) -> Non
 @digest.command()
 def knowledge(
     project: shared.Project = None,
-    kind: Annotated[str | None, common.choice_option(of=KINDS, help="Only one kind: {}.")] = None,
-    as_json: common.AsJson = False,
+    kind: Annotated[str | None, flags.choice_option(of=KINDS, help="Only one kind: {}.")] = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List what the digests have learned. `umwelten promote --proposal ID` promotes one."""
-    common.check_choice("--kind", kind, KINDS)
+    checks.check_choice("--kind", kind, KINDS)
     found = [
         it
         for it in views.learned(_digests(project), candidates_of(shared.project_of(project)))
@@ -145,8 +145,8 @@ def knowledge(
 def ask(
     question: Annotated[list[str], typer.Argument(metavar="QUESTION", help="What you want to know.")],
     project: shared.Project = None,
-    model: common.ModelName = None,
-    as_json: common.AsJson = False,
+    model: flags.ModelName = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Ask a question of all the project's digests, which is cheaper than `umwelten reflect` and less exact."""
     from umwelten.cli.reflect import print_reflection
@@ -161,7 +161,7 @@ def ask(
 
 def _digests(project: Path | None) -> list[Digest]:
     if not (found := all_digests(shared.project_of(project))):
-        common.check_folders(project)
+        checks.check_folders(project)
         common.report(
             f"There are no digests in {shared.project_of(project)}; `umwelten sessions digest build` makes them."
         )

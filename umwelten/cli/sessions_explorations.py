@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from umwelten.channels.terminal.text import counted
-from umwelten.cli import common
+from umwelten.cli import common, flags
 from umwelten.cli import history_common as shared
 from umwelten.cli.tables import print_table
 from umwelten.sessions.export import session_json
@@ -19,7 +19,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The Exploration's nam
 
 
 @explorations.command("list")
-def list_explorations(project: shared.Project = None, as_json: common.AsJson = False) -> None:
+def list_explorations(project: shared.Project = None, as_json: flags.AsJson = False) -> None:
     """List the project's saved Explorations."""
     found = shared.open_knowledge(project).explorations()
     if as_json:
@@ -33,7 +33,7 @@ def list_explorations(project: shared.Project = None, as_json: common.AsJson = F
 
 
 @explorations.command()
-def show(name: Name, project: shared.Project = None, as_json: common.AsJson = False) -> None:
+def show(name: Name, project: shared.Project = None, as_json: flags.AsJson = False) -> None:
     """List an Exploration's sessions."""
     found = shared.open_knowledge(project).exploration(name)
     common.print_json(_as_json(found)) if as_json else shared.print_sessions(found.sessions, with_projects=True)

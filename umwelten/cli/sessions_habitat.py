@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import history_common as shared
 from umwelten.cli.option_groups import with_groups
 from umwelten.cli.tables import print_table
@@ -35,15 +35,15 @@ BeatIndex = Annotated[int | None, typer.Option("--beat", min=0, metavar="INDEX",
 
 @dataclass(frozen=True)
 class Where:
-    work_dir: common.WorkDir = None
-    sessions_dir: common.SessionsDir = None
+    work_dir: flags.WorkDir = None
+    sessions_dir: flags.SessionsDir = None
     remote: Remote = None
 
     def history(self) -> History:
         if self.remote is None:
-            directory = common.directory_to_read(self.work_dir, sessions_dir=self.sessions_dir)
+            directory = checks.directory_to_read(self.work_dir, sessions_dir=self.sessions_dir)
             if not directory.sessions.is_dir():
-                common.check_folders(self.sessions_dir or directory.root)
+                checks.check_folders(self.sessions_dir or directory.root)
             root = directory.sessions.parent if self.sessions_dir and not self.work_dir else directory.root
             return History._of_habitat(root, directory.sessions, Reach())
         from umwelten.sessions.remote import Remote
@@ -60,7 +60,7 @@ class Where:
 
 @habitat.command("list")
 @with_groups
-def list_sessions(where: Where, limit: common.Limit = 20, as_json: common.AsJson = False) -> None:
+def list_sessions(where: Where, limit: flags.Limit = 20, as_json: flags.AsJson = False) -> None:
     """List its sessions, the latest first."""
     found = where.history().sessions(limit=limit)
     if as_json:
@@ -70,14 +70,14 @@ def list_sessions(where: Where, limit: common.Limit = 20, as_json: common.AsJson
 
 @habitat.command()
 @with_groups
-def show(where: Where, session_id: Id, as_json: common.AsJson = False) -> None:
+def show(where: Where, session_id: Id, as_json: flags.AsJson = False) -> None:
     """Show what a session is."""
     print_facts(where.load(session_id).session, as_json)
 
 
 @habitat.command()
 @with_groups
-def beats(where: Where, session_id: Id, as_json: common.AsJson = False) -> None:
+def beats(where: Where, session_id: Id, as_json: flags.AsJson = False) -> None:
     """List a session's beats: each message of the user's, with what followed."""
     found = list(map(beat_json, beats_of(where.load(session_id).messages)))
     if as_json:
@@ -100,7 +100,7 @@ def messages(
     where: Where,
     session_id: Id,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The last N.")] = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Print a session's messages."""
     print_messages(where.load(session_id).messages[-(limit or 0) :], as_json)
@@ -112,7 +112,7 @@ def message(
     where: Where,
     session_id: Id,
     index: Annotated[str, typer.Argument(metavar="INDEX", help="The message's index, or its uuid.")],
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Print one message in full."""
     everything = where.load(session_id).messages
@@ -124,7 +124,7 @@ def message(
 
 @habitat.command()
 @with_groups
-def pull(where: Where, session_id: Id, beat: BeatIndex = None, output: common.Output = None) -> None:
+def pull(where: Where, session_id: Id, beat: BeatIndex = None, output: flags.Output = None) -> None:
     """Write a session as one transcript with its secrets masked, which `replay` and `--file` read."""
     loaded = where.load(session_id).messages
     text = "".join(f"{_as_line(each)}\n" for each in loaded[: _beat(loaded, beat).messages[-1].index + 1])
@@ -143,8 +143,8 @@ def replay(
     beat: Annotated[
         int | None, typer.Option("--beat", min=0, metavar="INDEX", help="The beat to answer again. [default: the last]")
     ] = None,
-    model: common.ModelName = None,
-    as_json: common.AsJson = False,
+    model: flags.ModelName = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Have a model answer a beat again, under the Habitat's persona. No tool runs, and the session stays as it is."""
     from umwelten.cli.conversations import copy_of, habitat_of

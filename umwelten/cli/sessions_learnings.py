@@ -8,7 +8,7 @@ from typing import Annotated, cast
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli import history_common as shared
 from umwelten.cli.tables import print_table
 from umwelten.infra.errors import one_line
@@ -24,7 +24,7 @@ learnings = common.command_group("Note down, and list, what was learned in a ses
 
 @learnings.command()
 def append(
-    kind: Annotated[str, common.choice_option(of=KINDS, help="Its kind: {}.")],
+    kind: Annotated[str, flags.choice_option(of=KINDS, help="Its kind: {}.")],
     payload: Annotated[str, typer.Option(metavar="TEXT", help="What was learned, as JSON or plain text.")],
     session_id: shared.SessionId = None,
     project: shared.Project = None,
@@ -32,12 +32,12 @@ def append(
 ) -> None:
     """Note down a learning. The same one again changes nothing."""
     if not payload.strip():
-        raise common.UsageError("The payload is empty")
+        raise checks.UsageError("The payload is empty")
     try:
         value = json.loads(payload) if payload.lstrip()[0] in '{["' else payload
     except (ValueError, RecursionError) as error:
         if payload.lstrip()[0] == "{":
-            raise common.UsageError(f"The payload begins as JSON, and is not: {one_line(error)}") from None
+            raise checks.UsageError(f"The payload begins as JSON, and is not: {one_line(error)}") from None
         value = payload
     row_id = str(uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([kind, value], sort_keys=True)))
     append_learning(_folder_of(session_id, project, session_dir), _kind(kind), value, row_id)
@@ -49,8 +49,8 @@ def list_learnings(
     session_id: shared.SessionId = None,
     project: shared.Project = None,
     session_dir: shared.SessionDir = None,
-    kind: Annotated[str | None, common.choice_option(of=KINDS, help="Only one kind: {}.")] = None,
-    as_json: common.AsJson = False,
+    kind: Annotated[str | None, flags.choice_option(of=KINDS, help="Only one kind: {}.")] = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List a session's learnings."""
     folder = _folder_of(session_id, project, session_dir)
@@ -66,14 +66,14 @@ def list_learnings(
 
 
 def _kind(given: str) -> LearningKind:
-    common.check_choice("--kind", name := given.replace("-", "_"), KINDS)
+    checks.check_choice("--kind", name := given.replace("-", "_"), KINDS)
     return cast("LearningKind", name)
 
 
 def _folder_of(session_id: str | None, project: Path | None, session_dir: Path | None) -> Path:
     """Another tool's folders are only read, so the learnings of its sessions lie in Umwelten's home."""
     if session_dir:
-        common.check_folders(session_dir)
+        checks.check_folders(session_dir)
         return session_dir.expanduser()
     session = shared.open_session(session_id, project).session
     if session.source == "habitat" and session.project and Path(session.path).name == LIVE:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from umwelten.channels.terminal.text import spend_line
-from umwelten.cli import common
+from umwelten.cli import common, flags
 from umwelten.cli import history_common as shared
 from umwelten.infra.errors import one_line
 
@@ -16,7 +16,7 @@ commands = common.command_group()
 def probe(
     session_id: shared.SessionId = None,
     project: shared.Project = None,
-    model: common.ModelName = None,
+    model: flags.ModelName = None,
     names: Annotated[
         list[str] | None,
         typer.Option("--probe", metavar="NAME", help="Only this annotation or compaction strategy. Repeatable."),
@@ -24,7 +24,7 @@ def probe(
     questions: Annotated[
         list[str] | None, typer.Option("--ask", metavar="TEXT", help="An annotation of your own. Repeatable.")
     ] = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Run Probes on a session at once: title, intent, done, open-loops and two baselines. Exits with 1 if one fails."""
     from umwelten.cli.conversations import conversation_of

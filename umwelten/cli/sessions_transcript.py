@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from umwelten.channels.terminal.text import counted
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.sessions import places
 from umwelten.sessions.history import History
 from umwelten.sessions.sources.habitat import LIVE
@@ -21,7 +21,7 @@ def compact(
     summary: Annotated[
         str, typer.Option(metavar="TEXT", help="What the model is sent in place of the messages so far.")
     ],
-    work_dir: Annotated[Path | None, common.work_dir_option("[default: the one that has the session]")] = None,
+    work_dir: Annotated[Path | None, flags.work_dir_option("[default: the one that has the session]")] = None,
 ) -> None:
     """Freeze the transcript, and begin a new one with a summary. No message is deleted."""
     from umwelten.core.messages import checked_text
@@ -33,7 +33,7 @@ def compact(
     folder, text = session_dir.expanduser().resolve(), checked_text(summary)
     session_id = History.load_file(folder / LIVE, "habitat").session.native_id
     around = (root for root, sessions in places.habitats() if sessions == folder.parent)
-    common.check_folders(work_dir)
+    checks.check_folders(work_dir)
     directory = WorkDirectory.locate(work_dir or next(around, folder.parent.parent), folder.parent, "HABITAT", "")
     database = common.run_turns(HabitatHost.open(directory)).database
     import_session(database, directory.sessions, session_id, "imported")

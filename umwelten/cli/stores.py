@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from umwelten.cli.common import directory_to_read, work_dir_option
+from umwelten.cli.checks import directory_to_read
+from umwelten.cli.flags import work_dir_option
 from umwelten.core.host import Host, plain_host
 from umwelten.habitat.host import HabitatHost
 from umwelten.infra.settings import settings

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.option_groups import with_groups
 from umwelten.cli.supplier_mycel import Credential, MycelUrl, chosen, keep, mycel_at, send_offers
 from umwelten.cli.supplier_wishes import Wishes
@@ -84,7 +84,7 @@ def dial(
 
 @supplier.command()
 @with_groups
-def probe(wishes: Wishes, as_json: common.AsJson = False) -> None:
+def probe(wishes: Wishes, as_json: flags.AsJson = False) -> None:
     """Find this machine's models, and try what each can do. Nothing is published."""
     stock = common.run_turns(_probed(wishes))
     common.print_json(stock.offers()) if as_json else _show({it: stock.state.findings[it] for it in stock.served})
@@ -110,7 +110,7 @@ def publish(
             )
     if not offers:
         raise ServiceError("No model has passed its probes, so the Offers stay as they were")
-    claimed = {} if guarantees is None else {"guarantees": common.listed(guarantees)}
+    claimed = {} if guarantees is None else {"guarantees": checks.listed(guarantees)}
     name = common.run_turns(send_offers(exchange, {"offers": offers} | claimed))
     common.report(f"Published {', '.join(it['model'] for it in offers)} as {name}.")
 
@@ -124,7 +124,7 @@ def withdraw(mycel: MycelUrl = None, credential: Credential = None) -> None:
 
 
 @supplier.command()
-def candidates(as_json: common.AsJson = False) -> None:
+def candidates(as_json: flags.AsJson = False) -> None:
     """List the models of running runtimes, and the weights that --serve can take."""
 
     async def discover() -> list[tuple[str, str, str]]:
@@ -141,7 +141,7 @@ def candidates(as_json: common.AsJson = False) -> None:
 
 
 @supplier.command()
-def status(as_json: common.AsJson = False) -> None:
+def status(as_json: flags.AsJson = False) -> None:
     """Show whether the Supplier runs and is connected, and what its probes found."""
     folder = Folder()
     state, is_running, url = folder.state(), folder.is_in_use(), folder.options().mycel_url
@@ -166,7 +166,7 @@ def install_service(
     prints: Annotated[bool, typer.Option("--print", "--dry-run", help="Only print the file.")] = False,
 ) -> None:
     """Write the file that keeps `serve --resume` running, with the options that `serve` last had."""
-    common.check_choice("--kind", kind or None, ("systemd", "launchd"))
+    checks.check_choice("--kind", kind or None, ("systemd", "launchd"))
     folder, exchange = Folder(), mycel_at(mycel, credential)
     made = service_file(kind or ("launchd" if sys.platform == "darwin" else "systemd"), folder.path, user)
     if prints:
@@ -193,7 +193,7 @@ def _serve(
     found: dict[str, Any], url: str | None, credential: str | None, guarantees: str | None, resumes: bool, afresh: bool
 ) -> None:
     folder, exchange = Folder(), mycel_at(url, credential)
-    found |= {} if guarantees is None else {"guarantees": common.listed(guarantees)}
+    found |= {} if guarantees is None else {"guarantees": checks.listed(guarantees)}
     key = found.pop("runtime_key", None) or (
         folder.secret("runtime-key") if resumes and "runtime" not in found else None
     )

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from umwelten.cli import common
+from umwelten.cli import checks
 from umwelten.supplier.runtimes import check_providers
 from umwelten.supplier.state import checked_levels
 
@@ -58,18 +58,18 @@ class Wishes:
     def given(self) -> dict[str, Any]:
         """Only those that were given, by their names in `Options`."""
         if self.config:
-            raise common.UsageError(
+            raise checks.UsageError(
                 "--config is llama-swap's; run that yourself, and offer its models with --provider llamaswap"
             )
-        common.check_choice("--mode", self.mode, ("managed", "adapted"))
-        with common.wrong_usage():
+        checks.check_choice("--mode", self.mode, ("managed", "adapted"))
+        with checks.wrong_usage():
             levels = self.concurrency and checked_levels(
-                [int(it) if it.isdecimal() else 0 for it in common.listed(self.concurrency)]
+                [int(it) if it.isdecimal() else 0 for it in checks.listed(self.concurrency)]
             )
             if not self.runtime:
-                check_providers(common.listed(*self.provider or ()))
+                check_providers(checks.listed(*self.provider or ()))
         lists = {"providers": self.provider, "models": self.model, "serve": self.serve}
-        found = {name: common.listed(*given) for name, given in lists.items() if given}
+        found = {name: checks.listed(*given) for name, given in lists.items() if given}
         # A service resumes these in another folder.
         if "serve" in found:
             found["serve"] = [_in_full(each) if each.endswith(".gguf") else each for each in found["serve"]]

@@ -15,16 +15,8 @@ from umwelten.channels.terminal.approving import described, with_commands
 from umwelten.channels.terminal.markdown import print_markdown
 from umwelten.channels.terminal.one_shot import reserve_stdout
 from umwelten.channels.terminal.text import dollars, harmless, spend_line
-from umwelten.cli.common import (
-    CANCELED,
-    FAILED,
-    AsJson,
-    SessionsDir,
-    command_group,
-    print_json,
-    report,
-    report_approvals,
-)
+from umwelten.cli.common import CANCELED, FAILED, command_group, print_json, report, report_approvals
+from umwelten.cli.flags import AsJson, SessionsDir
 from umwelten.cli.stores import Where, hosts
 from umwelten.core.errors import TaskError
 from umwelten.core.events import ApprovalEvent

@@ -11,7 +11,7 @@ import typer
 from sqlalchemy import Connection
 
 from umwelten.channels.terminal.text import dollars
-from umwelten.cli import common
+from umwelten.cli import checks, common, flags
 from umwelten.cli.stores import Where, hosts
 from umwelten.cli.tables import print_table
 from umwelten.core.store.usage import Heading, Total, entries, entries_of_evaluations
@@ -34,14 +34,14 @@ def usage(
             autocompletion=lambda: list(HEADINGS),
         ),
     ] = None,
-    since: common.Since = None,
-    until: common.Until = None,
+    since: flags.Since = None,
+    until: flags.Until = None,
     work_dir: Where = None,
-    as_json: common.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Show tokens and spend: of every model call, retries, compaction, memory and evaluations included."""
     groupings = [_headings(each) for each in by or HEADINGS]
-    start, end = common.period_from(since, until)
+    start, end = checks.period_from(since, until)
     tables: dict[tuple[Heading, ...], Totals] = {each: defaultdict(Total) for each in [(), *groupings]}
 
     def add_up(tx: Connection) -> None:
@@ -73,8 +73,8 @@ def usage(
 
 
 def _headings(given: str) -> tuple[Heading, ...]:
-    if not (names := common.headings_from(given, HEADINGS)):
-        common.check_choice("--by", given, HEADINGS)
+    if not (names := checks.headings_from(given, HEADINGS)):
+        checks.check_choice("--by", given, HEADINGS)
     return typing.cast("tuple[Heading, ...]", tuple(names))
 
 

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from typing import Annotated
 
-from umwelten.cli import common
+from umwelten.cli import common, flags
 from umwelten.cli.habitat import open_habitat
 from umwelten.core.errors import TaskError
 from umwelten.core.events import ApprovalEvent
@@ -21,13 +21,13 @@ commands = common.command_group()
 
 @commands.command()
 def worker(
-    work_dir: common.WorkDir = None,
-    provider: common.ProviderName = None,
-    model: common.ModelName = None,
-    sessions_dir: common.SessionsDir = None,
-    env_prefix: common.EnvPrefix = "HABITAT",
-    host: common.Host = "127.0.0.1",
-    port: Annotated[int | None, common.port_option("With it, /health, /ready and /metrics are served.")] = None,
+    work_dir: flags.WorkDir = None,
+    provider: flags.ProviderName = None,
+    model: flags.ModelName = None,
+    sessions_dir: flags.SessionsDir = None,
+    env_prefix: flags.EnvPrefix = "HABITAT",
+    host: flags.Host = "127.0.0.1",
+    port: Annotated[int | None, flags.port_option("With it, /health, /ready and /metrics are served.")] = None,
 ) -> None:
     """Fire a Habitat's schedules, and take over any Task whose process has died, until stopped.
 

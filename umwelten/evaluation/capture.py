@@ -12,12 +12,11 @@ from umwelten.evaluation.fields import compose
 from umwelten.evaluation.suite import EvalSuite
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.files import decode_text, saving, write_atomically
+from umwelten.infra.json_types import Json
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.knowledge.titles import slug_of
 from umwelten.sessions.beats import beats_of
 from umwelten.sessions.reading import Transcript
-
-Json = dict[str, Any]
 
 
 def case_from(

@@ -13,10 +13,11 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter
 
-from umwelten.evaluation.results import PASS_SCORE, TRANSCRIPT, CaseResult, Json, Outcome, RunInfo, read_record
+from umwelten.evaluation.results import PASS_SCORE, TRANSCRIPT, CaseResult, Outcome, RunInfo, read_record
 from umwelten.infra.errors import InputError, one_line
 from umwelten.infra.files import file_name_for, saving, write_atomically
 from umwelten.infra.json_files import read_json_as
+from umwelten.infra.json_types import Json
 
 OUTPUT = Path("output", "evaluations")
 INFO, REPORT, LOCK = "run.json", "report.html", ".lock"

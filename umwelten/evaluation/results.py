@@ -3,17 +3,17 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from umwelten.core.messages import well_formed_json
 from umwelten.infra.files import decode_text
+from umwelten.infra.json_types import Json
 
 Outcome = Literal["passed", "failed", "unscored", "errored"]
 State = Literal["running", "interrupted", "stopped", "finished"]
-Json = dict[str, Any]
 TRANSCRIPT = ".transcript.json"
 PASS_SCORE = 0.7
 

@@ -11,6 +11,7 @@ from umwelten.exchange import ledger
 from umwelten.exchange.tables import APPLICATIONS, ENTRIES, REQUESTS
 from umwelten.infra.database import is_postgresql
 from umwelten.infra.errors import InputError
+from umwelten.infra.json_types import Json
 
 DAY_SECONDS = 86400
 HEADINGS = {
@@ -26,7 +27,6 @@ STATEMENT = (
     *("time", "account", "kind", "amount", "balance", "note"),
     *("request", "application", "end_user", "model", "prompt_tokens", "completion_tokens", "outcome"),
 )
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)

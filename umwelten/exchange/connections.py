@@ -14,6 +14,7 @@ from umwelten.exchange.refusals import Refused
 from umwelten.exchange.replies import SupplyFailure, as_json
 from umwelten.infra.database import Database, DatabaseError
 from umwelten.infra.errors import one_line
+from umwelten.infra.json_types import Json
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,6 @@ WINDOW_BYTES = 256 * 2**10
 """How far an agent that knows of flow control may be ahead of the buyer, for each request."""
 MOST_BUFFERED_BYTES = 64 * 2**20
 """The same for one that does not. Past it the request fails, since waiting would hold up the agent's others."""
-Json = dict[str, Any]
 
 
 class Socket(Protocol):

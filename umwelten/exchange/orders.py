@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import pydantic_core
 
@@ -15,6 +14,7 @@ from umwelten.exchange.offers import check_capabilities
 from umwelten.exchange.refusals import Refused, invalid
 from umwelten.exchange.selection import Needs
 from umwelten.infra.errors import one_line
+from umwelten.infra.json_types import Json
 
 CHAT, EMBEDDINGS = "/chat/completions", "/embeddings"
 MESSAGE_TOKENS = 4
@@ -39,7 +39,6 @@ _SETTINGS = {
 }
 # A vendor bills for these by something else than tokens, or turns to another model.
 _UNPRICED = ("audio", "web_search_options", "plugins", "models", "prediction", "best_of")
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)

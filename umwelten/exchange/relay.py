@@ -11,7 +11,8 @@ from umwelten.exchange.meter import Meter, Piece
 from umwelten.exchange.orders import CHAT, Order
 from umwelten.exchange.prices import MILLION, Prices
 from umwelten.exchange.repeats import MOST_REPLY_BYTES
-from umwelten.exchange.replies import Json, Part, SupplyFailure
+from umwelten.exchange.replies import Part, SupplyFailure
+from umwelten.infra.json_types import Json
 
 # A reply that is not streamed is silent until it is whole.
 WHOLE_PATIENCE = 10

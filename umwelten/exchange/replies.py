@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import pydantic_core
 
@@ -13,6 +12,7 @@ from umwelten.exchange.meter import Piece, beginning_of, tokens_in
 from umwelten.exchange.orders import Order
 from umwelten.exchange.refusals import LATER, Refused
 from umwelten.infra.errors import one_line
+from umwelten.infra.json_types import Json
 
 MOST_BYTES = 64 * 2**20
 DONE = b"data: [DONE]\n\n"
@@ -23,7 +23,6 @@ _OVERFLOW = re.compile(
     r"context[ _-]?(length|window|size)|(prompt|input) is too long|maximum (prompt|model) length", re.I
 )
 _BUYERS_FAULT = (400, 413, 422)
-Json = dict[str, Any]
 
 
 class SupplyFailure(Exception):

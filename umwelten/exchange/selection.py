@@ -4,17 +4,16 @@ import difflib
 import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from umwelten.exchange.offers import CAPABILITIES, Listed
 from umwelten.exchange.prices import MILLION, Prices
 from umwelten.exchange.refusals import FINAL, Refused
+from umwelten.infra.json_types import Json
 
 STALE_SECONDS = 15 * 60
 MOST_NAMED = 8
 TOO_LONG = "prompt-too-long"
 WEIGHTS = {"price": 1.0, "throughput": 0.4, "ttft": 0.4, "batches": 0.3}
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from umwelten.core.spec import Webhook
 from umwelten.core.store import jobs, webhooks
 from umwelten.core.store.rows import ASKS
 from umwelten.core.store.tables import AskRow
+from umwelten.infra.json_types import Json
 from umwelten.infra.times import timestamp
 from umwelten.protocols.a2a_names import ENDED, long_state, short_state
 
-Json = dict[str, Any]
 KEPT_SECONDS = 7 * 24 * 3600
 
 _UNDELIVERED = ASKS.c.letter.is_not(None)

@@ -2,15 +2,14 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
 
 import httpx2
 
 from umwelten.gaia.asks import GAIA, Asker
 from umwelten.gaia.grounds import Grounds
 from umwelten.gaia.member import Member
+from umwelten.infra.json_types import Json
 
-Json = dict[str, Any]
 SECONDS = 20
 
 

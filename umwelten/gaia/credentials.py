@@ -11,9 +11,8 @@ from umwelten.gaia.tree import bridge_id
 from umwelten.gaia.vaults import wanted_by
 from umwelten.habitat.agents.roster import update_agent
 from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.times import timestamp
-
-Json = dict[str, Any]
 
 
 class Credentials:

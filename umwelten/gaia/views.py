@@ -1,15 +1,12 @@
 """A habitat as tools, REST and the command line show it. Its key is never part of that."""
 
-from typing import Any
-
 from umwelten.gaia import asks
 from umwelten.gaia.grounds import Grounds
 from umwelten.gaia.logins import as_shown
 from umwelten.gaia.member import Member
+from umwelten.infra.json_types import Json
 from umwelten.infra.masking import masked
 from umwelten.infra.times import timestamp
-
-Json = dict[str, Any]
 
 
 def summary_of(member: Member) -> Json:

@@ -11,10 +11,10 @@ from umwelten.core.store import records, reports
 from umwelten.core.store.rows import TASKS
 from umwelten.core.task import Approval, Task
 from umwelten.habitat.artifacts import url_of
+from umwelten.infra.json_types import Json
 from umwelten.infra.times import timestamp
 from umwelten.protocols.a2a_names import long_state
 
-Json = dict[str, Any]
 ANSWER = "answer"
 UI_MODE = "text/html+mcp"
 _PROVENANCE, _KEPT_PROVENANCES = "provenance", 50

@@ -8,7 +8,7 @@ In a room, which is a conversation that others can read, a tool reaches only tha
 import contextlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
@@ -17,6 +17,7 @@ from umwelten.habitat.agents.roster import find_agent, project_of
 from umwelten.habitat.work_directory import WorkDirectory
 from umwelten.infra.errors import ConfigError, InputError, one_line
 from umwelten.infra.files import file_name_for
+from umwelten.infra.json_types import Json
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.knowledge.digest import all_digests
 from umwelten.knowledge.kinds import KINDS
@@ -29,8 +30,6 @@ from umwelten.sessions.sources.habitat import LIVE, NAME
 
 if TYPE_CHECKING:
     from umwelten.habitat.host import HabitatHost
-
-Json = dict[str, Any]
 
 
 def projects_of(directory: WorkDirectory) -> list[Path]:

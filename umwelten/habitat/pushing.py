@@ -13,10 +13,11 @@ from umwelten.core.spec import Webhook
 from umwelten.core.store import jobs
 from umwelten.core.store.rows import ASKS, TASKS, WEBHOOKS
 from umwelten.core.store.tables import WebhookRow
-from umwelten.habitat.a2a_view import Json, a2a_task, with_whole_numbers
+from umwelten.habitat.a2a_view import a2a_task, with_whole_numbers
 from umwelten.habitat.host import HabitatHost
 from umwelten.habitat.task_files import task_in_file
 from umwelten.infra.errors import one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 from umwelten.infra.web import FetchError, fetch
 from umwelten.protocols.a2a_names import ENDED, short_state

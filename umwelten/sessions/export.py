@@ -5,9 +5,9 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from typing import Any
 
 from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.secret_shapes import scrubbed
 from umwelten.infra.times import iso
 from umwelten.sessions.beats import Beat
@@ -15,7 +15,6 @@ from umwelten.sessions.history import Hit
 from umwelten.sessions.reading import Transcript, printable
 from umwelten.sessions.records import SourceMessage, SourceSession
 
-Json = dict[str, Any]
 SPEAKERS = {"user": "User", "assistant": "Assistant", "system": "Summary", "tool": "Result"}
 BEAT_CHARS = 500
 FORMATS = {"markdown": "markdown", "md": "markdown", "json": "json", "html": "html", "htm": "html"}

@@ -5,10 +5,10 @@ import contextlib
 import time
 
 from umwelten.infra.errors import ConfigError, ServiceError
+from umwelten.infra.json_types import Json
 from umwelten.infra.settings import settings
 from umwelten.supplier.dialling import Connection, Mycel
 from umwelten.supplier.runtimes import Served
-from umwelten.supplier.state import Json
 from umwelten.supplier.stock import Report, Stock
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1, 30

@@ -11,9 +11,9 @@ from importlib.metadata import version
 import aiohttp
 
 from umwelten.infra.errors import ConfigError, ServiceError, one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.routes import route_to
 from umwelten.supplier.runtimes import CHAT, EMBEDDINGS, Backend, RuntimeFailure, Served
-from umwelten.supplier.state import Json
 
 WIRE_VERSION = 1
 PING_SECONDS = 30

@@ -7,10 +7,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from umwelten.infra.json_types import Json
 from umwelten.infra.times import iso
 from umwelten.supplier.probes import Lacks, chunks_of, question, text_of
 from umwelten.supplier.runtimes import Backend, RuntimeFailure, Served
-from umwelten.supplier.state import Json
 
 DECODE_SECONDS, BUDGET_SECONDS, COOLDOWN_SECONDS = 20, 300, 2
 RESAMPLE_SECONDS = 6 * 3600

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
 
 from umwelten.infra.errors import one_line
+from umwelten.infra.json_types import Json
 from umwelten.supplier.runtimes import CHAT, EMBEDDINGS, Backend, RuntimeFailure, Served
-from umwelten.supplier.state import Json
 
 PROBE_SECONDS = 180
 # Enough for a model that thinks first.

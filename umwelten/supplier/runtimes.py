@@ -14,8 +14,9 @@ import aiohttp
 
 from umwelten.core.models.providers import PROVIDERS, Provider
 from umwelten.infra.errors import InputError, one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.routes import route_to
-from umwelten.supplier.state import Json, Mode, Options
+from umwelten.supplier.state import Mode, Options
 
 KNOWN = ("ollama", "lmstudio", "llamabarn", "llamaswap", "vllm")
 CHAT, EMBEDDINGS = "/chat/completions", "/embeddings"

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 from pydantic.alias_generators import to_camel
@@ -13,13 +13,13 @@ from pydantic.alias_generators import to_camel
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.files import read_config_text, saving, try_lock_file, write_atomically
 from umwelten.infra.json_files import editing_json, read_json_as
+from umwelten.infra.json_types import Json
 from umwelten.infra.settings import settings
 
 log = logging.getLogger(__name__)
 
 MOST_AT_ONCE = 8
 Mode = Literal["managed", "adapted"]
-Json = dict[str, Any]
 
 
 def checked_levels(levels: Sequence[int]) -> list[int]:

@@ -7,12 +7,13 @@ from collections.abc import AsyncIterator, Callable
 
 from umwelten.infra import ollama
 from umwelten.infra.errors import ConfigError
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 from umwelten.supplier import headroom
 from umwelten.supplier.managed import Managed
 from umwelten.supplier.probes import probe
 from umwelten.supplier.runtimes import Backend, Served, runtimes_for
-from umwelten.supplier.state import Finding, Folder, Json, Options
+from umwelten.supplier.state import Finding, Folder, Options
 
 FAILURES_TO_WITHDRAW = 3
 # A model that could do nothing may only have been short of memory.

@@ -7,7 +7,8 @@ from dataclasses import fields
 from xml.etree import ElementTree
 
 from umwelten.evaluation.reports.report import EvalReport, Lines, Metrics, Section, Table
-from umwelten.evaluation.results import CaseResult, Json
+from umwelten.evaluation.results import CaseResult
+from umwelten.infra.json_types import Json
 from umwelten.infra.spreadsheets import csv_line
 
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")

@@ -11,7 +11,8 @@ from markupsafe import Markup
 
 from umwelten.evaluation.reports import chart
 from umwelten.evaluation.reports.report import EvalReport
-from umwelten.evaluation.results import CaseResult, Json
+from umwelten.evaluation.results import CaseResult
+from umwelten.infra.json_types import Json
 
 PAGE = Path(__file__).with_name("page")
 _FROM_THE_FILE = ("expected", "scores", "name", "error")

@@ -6,8 +6,8 @@ from umwelten.core.messages import Message
 from umwelten.core.stimulus import Stimulus
 from umwelten.evaluation.answer import Answer
 from umwelten.evaluation.cases import Case, Variant
-from umwelten.evaluation.results import Json
 from umwelten.evaluation.scorers.scorer import Score, Scorer, overall
+from umwelten.infra.json_types import Json
 from umwelten.infra.masking import masked
 
 _SHOWN_OPTIONS = {

@@ -16,7 +16,7 @@ from umwelten.core import submission
 from umwelten.core.models.runner import ModelRequest
 from umwelten.evaluation import folders
 from umwelten.evaluation.answer import Answer
-from umwelten.evaluation.results import Json, RunInfo, read_record
+from umwelten.evaluation.results import RunInfo, read_record
 from umwelten.evaluation.running import scoring
 from umwelten.evaluation.running.batch import Batch, caller_for
 from umwelten.evaluation.running.caller import Caller, CallFailed
@@ -29,6 +29,7 @@ from umwelten.evaluation.suite import EvalSuite, Progress
 from umwelten.evaluation.verdicts import ask_judge
 from umwelten.infra.errors import ConfigError, InputError
 from umwelten.infra.files import lock_file, saving, try_lock_file
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 from umwelten.infra.times import iso
 

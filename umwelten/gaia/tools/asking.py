@@ -1,7 +1,6 @@
 """The tools that put questions to habitats."""
 
 import uuid
-from typing import Any
 
 from umwelten.core.tool_context import ToolContext
 from umwelten.core.tools import AnyTool, Park, tool
@@ -11,10 +10,9 @@ from umwelten.gaia.fleet import Fleet
 from umwelten.gaia.reaching import reach
 from umwelten.habitat.config import AgentEntry
 from umwelten.habitat.tools.remote_agents import ask_remote, thread_with
+from umwelten.infra.json_types import Json
 from umwelten.infra.processes import login_name
 from umwelten.protocols.a2a_client import Reply
-
-Json = dict[str, Any]
 
 
 def asking_tools(fleet: Fleet) -> list[AnyTool]:

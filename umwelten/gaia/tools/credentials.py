@@ -1,7 +1,7 @@
 """The tools for the vaults and the catalogue. None of them gives a value."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -13,9 +13,8 @@ from umwelten.gaia.tools.permits import permit
 from umwelten.gaia.vaults import wanted_by
 from umwelten.habitat.tools.secret_tools import STEERS, hide_in_transcripts
 from umwelten.infra.errors import InputError
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
-
-Json = dict[str, Any]
 
 
 def secret_tools(fleet: Fleet) -> list[AnyTool]:

@@ -11,8 +11,7 @@ from umwelten.gaia.fleet import Fleet
 from umwelten.gaia.tools.permits import permit_entry
 from umwelten.habitat.agents import roster
 from umwelten.habitat.config import AgentEntry
-
-Json = dict[str, Any]
+from umwelten.infra.json_types import Json
 
 
 def changed(fleet: Fleet, context: ToolContext, habitat_id: str, **fields: Any) -> Json | Park:

@@ -1,6 +1,6 @@
 """The tools that look at habitats, and ask for them to be started, stopped, moved and removed."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -13,9 +13,8 @@ from umwelten.gaia.member import Order
 from umwelten.gaia.problems import NoSuchHabitat, Problem
 from umwelten.gaia.tools.permits import permit, permit_entry
 from umwelten.habitat.tools.confinement import scope_of
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
-
-Json = dict[str, Any]
 
 
 def lifecycle_tools(fleet: Fleet) -> list[AnyTool]:

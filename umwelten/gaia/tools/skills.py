@@ -1,6 +1,6 @@
 """The tools that find skills and models for habitats."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import httpx2
 from pydantic import Field
@@ -15,9 +15,9 @@ from umwelten.gaia.tools.declaring import changed
 from umwelten.gaia.tools.permits import permit
 from umwelten.habitat.config import editing_config
 from umwelten.infra.errors import one_line
+from umwelten.infra.json_types import Json
 from umwelten.infra.routes import client_options
 
-Json = dict[str, Any]
 SKILLS_URL = "https://skills.sh"
 
 

@@ -1,7 +1,7 @@
 """The tools that search history, read other tools' sessions, and learn from both."""
 
 import asyncio
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
@@ -12,13 +12,13 @@ from umwelten.core.tools import AnyTool, tool
 from umwelten.habitat.tools.files import Count
 from umwelten.habitat.tools.running import host_of, room_of, viewer_of
 from umwelten.habitat.work_directory import WorkDirectory
+from umwelten.infra.json_types import Json
 from umwelten.infra.threads import in_thread
 
 if TYPE_CHECKING:
     from umwelten.knowledge.knowledge import Knowledge
     from umwelten.sessions.reading import Transcript
 
-Json = dict[str, Any]
 Limit = Annotated[int, Field(ge=1, le=200)]
 MESSAGE_CHARS = 1500
 LESSONS = (
