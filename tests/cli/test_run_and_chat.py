@@ -63,6 +63,19 @@ def test_json_is_the_task_as_tasks_show_gives_it_even_if_it_failed(machine):
     assert machine.tasks() == [failed, answered]
 
 
+@pytest.mark.full
+def test_json_is_printed_for_a_task_that_parks_or_is_canceled(machine):
+    model = machine.model([Call("pay"), Reply("word " * 600, seconds_per_chunk=0.1)])
+    tools = machine.write("mine.py", "from umwelten import tool\n@tool(needs_approval=True)\ndef pay():\n    pass")
+
+    parked = json.loads(machine.run("run", "--json", "--tools", tools, "Pay.", expect=3).out)
+    slow = machine.start("habitat", "--json", "Talk.")
+    until(lambda: len(model.requests) == 2)
+    slow.send_signal(signal.SIGINT)
+
+    assert (parked["state"], json.loads(slow.finish(130).out)["state"]) == ("input-required", "canceled")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause", "code"),
     [

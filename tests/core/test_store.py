@@ -11,9 +11,9 @@ from sqlalchemy import create_engine, text
 from sqlmodel import SQLModel
 
 from tests.support.postgresql import free_port
-from umwelten import ConfigError, Habitat, Interaction, ServiceError, Stimulus
+from umwelten import ApprovalRequired, ConfigError, Habitat, Interaction, ServiceError, Stimulus, tool
 from umwelten.core.host import plain_host
-from umwelten.core.store import opening, tables, turns
+from umwelten.core.store import opening, steps, tables, turns
 from umwelten.infra.database import Database, DatabaseError
 from umwelten.testing import Call, ScriptedModel
 
@@ -131,3 +131,24 @@ async def test_a_result_that_the_store_cannot_take_yet_is_held_and_not_lost(engi
 
     assert (await chat.chat("Go.")).content == "paid"
     assert (runs, refusals) == ([1], [])
+
+
+async def test_a_call_is_given_up_by_its_crashes_and_not_by_how_often_it_was_resumed(engine):
+    @tool(effect="idempotent", needs_approval=True)
+    def pay() -> str:
+        return "paid"
+
+    with pytest.raises(ApprovalRequired) as parked:
+        await Interaction(ScriptedModel([Call("pay")]), Stimulus(tools=[pay])).chat("Go.")
+    task_id, database = parked.value.task.id, (await plain_host()).database
+
+    def claims_after_crashes(tx):
+        step = steps.unfinished(tx, task_id)[0]
+        steps.STEPS.update(tx, task_id, step.number, state="pending", attempts=20)
+        claims = 0
+        while steps.claim(tx, task_id, step.number, "me", ()) != "settled":  # its own claim counts as a dead one
+            claims += 1
+        return claims
+
+    assert await database.write(claims_after_crashes) == steps.MAX_INTERRUPTIONS
+    await parked.value.task.cancel()

@@ -10,6 +10,7 @@ from umwelten import Habitat, Interaction, Stimulus, tool
 from umwelten.core.host import plain_host
 from umwelten.core.store import steps
 from umwelten.core.turn import replying
+from umwelten.core.turn.invocation import call_back
 from umwelten.infra.database import DatabaseError
 from umwelten.testing import Call, Reply, ScriptedModel
 
@@ -134,3 +135,24 @@ def test_leaving_a_stream_early_and_then_the_loop_does_not_cancel_the_turn(engin
     asyncio.run(glance())
 
     assert until(lambda: asyncio.run(chat.history())[1:])[0].content == "one two three four"
+
+
+async def test_a_callback_whose_loop_closes_under_it_is_run_on_another():
+    theirs, loops = asyncio.new_event_loop(), []
+    theirs.set_exception_handler(lambda *_: None)  # it is closed with a task pending
+    thread = threading.Thread(target=theirs.run_forever)
+
+    async def callback(argument):
+        loops.append(asyncio.get_running_loop())
+        if loops[-1] is theirs:
+            theirs.stop()
+            await asyncio.Event().wait()
+        return argument
+
+    thread.start()
+    await eventually(theirs.is_running)
+    called = asyncio.create_task(call_back(callback, "given", theirs))
+    await asyncio.to_thread(thread.join)
+    theirs.close()
+
+    assert (await asyncio.wait_for(called, 60), len(set(loops))) == ("given", 2)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import signal
+import time
 
 import psutil
 import pytest
@@ -216,6 +217,21 @@ def test_a_copied_folder_holds_its_open_task_until_a_person_names_it(machine, in
     assert "unknown" in machine.run("tasks", "wait", held["id"], "-w", copy).out
     (machine.home / "go").touch()
     assert original.finish().out == "the real result\n"
+    assert runs(machine) == 1
+
+
+@pytest.mark.full
+def test_a_worker_still_takes_tasks_over_after_its_folder_was_away(machine, in_the_tool):
+    worker = machine.start("worker", env={"UMWELTEN_RECONCILE_SECONDS": "0.1"})
+    until(lambda: "Working for" in worker.err)
+    away = machine.work.rename(machine.home / "away")
+    time.sleep(1)  # ten of its looks
+    shutil.rmtree(machine.work, ignore_errors=True)
+    away.rename(machine.work)
+
+    in_the_tool().crash()
+
+    until(lambda: machine.tasks()[0]["state"] == "completed", "the worker to finish the Task")
     assert runs(machine) == 1
 
 

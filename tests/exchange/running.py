@@ -31,7 +31,10 @@ class Mycel:
         self.database = machine.enter_context(contextlib.closing(open_store(place)))
 
     def serve(self, *flags, port=0):
-        self.process = process = self.machine.start("mycel", "serve", "--port", port, *flags)
+        return self.served_by(self.machine.start("mycel", "serve", "--port", port, *flags))
+
+    def served_by(self, process):
+        self.process = process
         until(lambda: "Mycel is at" in process.err or process.poll() is not None, "Mycel")
         assert process.poll() is None, process.err
         self.url = re.search(r"http://[\d.:]+", process.err)[0]

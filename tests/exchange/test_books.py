@@ -14,8 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 from sqlalchemy import text
+from temporalio.client import Client
 
 from tests.exchange.running import Mycel, events_in, name, refusal, words_in
+from tests.support.temporal import raw
 from tests.support.waiting import until
 from umwelten.exchange import ledger, offers
 from umwelten.exchange.audit import audit
@@ -23,6 +25,7 @@ from umwelten.exchange.meter import Meter, tokenizer
 from umwelten.exchange.prices import Prices
 from umwelten.exchange.tables import ENTRIES, REQUESTS
 from umwelten.infra.database import DatabaseError
+from umwelten.workers.exchange import workflow_id
 
 
 def test_twenty_calls_at_once_through_two_processes_never_overdraw(own, upstream):
@@ -73,6 +76,34 @@ def test_a_buyer_who_hangs_up_pays_once_for_what_was_relayed_also_if_the_server_
     own.assert_balanced()
     assert [each.charge - 10 * each.prompt_tokens for each in buyer.requests] == [500, 500, 0]
     assert buyer.balance == 10**7 - sum(each.charge for each in buyer.requests)
+
+
+@pytest.mark.full
+async def test_an_error_inside_the_exchange_costs_nothing_and_its_text_stays_out_of_temporal(machine, upstream):
+    program = """
+        from umwelten.cli.main import main
+        from umwelten.exchange.dispatch import Dispatch
+
+        async def broken(*_):
+            raise KeyError("SECRET")
+
+        Dispatch.relay = broken
+        main()
+    """
+    mycel = Mycel(machine)
+    buyer = mycel.served_by(machine.python(program, "mycel", "serve", "--port", 0)).buyer()
+
+    response = buyer.ask(mycel.model(upstream.url()))
+
+    workflow = (await Client.connect(machine.address())).get_workflow_handle(
+        workflow_id(response.headers["x-request-id"])
+    )
+    await workflow.result()
+    held = raw(await workflow.fetch_history())
+    assert (b"KeyError" in held, b"SECRET" in held, "SECRET" in response.text) == (True, False, False)
+    assert "SECRET" in mycel.process.err
+    assert (response.is_server_error, buyer.balance) == (True, 10**7)
+    mycel.assert_balanced()
 
 
 @pytest.mark.full
