@@ -6,7 +6,7 @@ from datetime import UTC, datetime, time, timedelta
 
 import pytest
 
-from umwelten.cli import common
+from umwelten.cli import checks, common
 from umwelten.cli.main import app
 from umwelten.infra.errors import InputError
 from umwelten.infra.times import span_of
@@ -39,7 +39,7 @@ def refusal(monkeypatch, tmp_path):
 def test_a_wrong_value_is_wrong_usage(refusal, line):
     error = refusal(f"{line} junk")
 
-    assert isinstance(error, common.UsageError) and "junk" in str(error)
+    assert isinstance(error, checks.UsageError) and "junk" in str(error)
 
 
 @pytest.mark.parametrize(
@@ -69,13 +69,13 @@ def test_the_supplier_status_is_in_snake_case_though_its_file_is_not(refusal, mo
 
 def test_spend_is_counted_from_an_hour_or_by_whole_days():
     now = datetime.now(UTC)
-    days_ago = (now.timestamp() - common.period_from("7d", None, UTC).start) / 86400
+    days_ago = (now.timestamp() - checks.period_from("7d", None, UTC).start) / 86400
     midnight = datetime.combine(now - timedelta(30), time(), UTC)
 
-    assert common.period_from("12H", None).start == pytest.approx(now.timestamp() - 12 * 3600, abs=60)
+    assert checks.period_from("12H", None).start == pytest.approx(now.timestamp() - 12 * 3600, abs=60)
     assert span_of("1 w").start == pytest.approx(now.timestamp() - 7 * 86400, abs=60)
-    assert 5.99 < days_ago < 7 and common.period_from("7d", None, UTC).start % 86400 == 0
-    assert common.period_from(f"{midnight:%F}T06:00", f"{midnight:%F}", UTC) == (
+    assert 5.99 < days_ago < 7 and checks.period_from("7d", None, UTC).start % 86400 == 0
+    assert checks.period_from(f"{midnight:%F}T06:00", f"{midnight:%F}", UTC) == (
         midnight.timestamp() + 6 * 3600,
         midnight.timestamp() + 86400,
     )
