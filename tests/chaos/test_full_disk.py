@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import sqlite3
 import subprocess
 
@@ -10,6 +11,8 @@ import pytest
 from tests.support import parts
 from tests.support.machine import Machine
 from tests.support.waiting import until
+from umwelten.infra.files import try_lock_file
+from umwelten.infra.services import recorded_process
 from umwelten.testing import Call
 
 FILL = """
@@ -84,3 +87,20 @@ def test_a_full_disk_is_named_and_when_there_is_room_again_nothing_is_damaged_or
     [store] = machine.work.glob(".umwelten/store/*.db")
     with contextlib.closing(sqlite3.connect(store)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_a_server_that_dies_on_a_full_disk_leaves_nothing_in_the_way_of_the_next(machine):
+    machine.model(["Hello."])
+    machine.run("up")
+    supervisor, server = (recorded_process(machine.temporal, role) for role in ("supervisor", "server"))
+    server.end_group(signal.SIGSTOP)
+    fill(machine)
+
+    server.end_group()
+
+    until(lambda: supervisor.condition() == "gone", "the supervisor to give up")
+    lock = try_lock_file(machine.temporal / "server.lock")
+    assert lock, "a server that nobody has a record of is running"
+    lock.close()
+    (machine.home / "disk/ballast").unlink()
+    assert machine.run("habitat", "Hi.").out == "Hello.\n"

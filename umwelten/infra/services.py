@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from umwelten.infra.errors import ServiceError, one_line
 from umwelten.infra.files import lock_file, try_lock_file, write_atomically
@@ -99,20 +99,12 @@ class Service:
         launch = self.launch(folder, ports)
         write_atomically(folder / "ports.json", json.dumps(ports))
         write_atomically(folder / "launch.json", json.dumps(asdict(launch)))
-        command = [sys.executable, "-P", "-m", "umwelten.infra.supervisor", str(folder)]
+        command = [sys.executable, "-P", "-m", "umwelten.infra.supervisor", str(folder), str(settings().idle_seconds)]
         # The supervisor inherits the lock, so there is no moment at which a second one could start.
         with lock_file(folder / "supervisor.lock") as lock, self.log_file.open("wb") as log:
-            supervisor = subprocess.Popen(
-                [*command, str(settings().idle_seconds)],
-                cwd=folder,
-                env=_plain_environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock.fileno()],
-                start_new_session=True,
+            supervisor = start_recorded(
+                folder, "supervisor", command, lock, cwd=folder, env=_plain_environment(), stdout=log, stderr=log
             )
-        record_process(folder, "supervisor", supervisor.pid)
         threading.Thread(target=supervisor.wait, daemon=True).start()
 
     def _remembered_ports(self) -> list[int] | None:
@@ -139,6 +131,29 @@ class Service:
                 )
             time.sleep(0.02)
         return ports
+
+
+def start_recorded(
+    folder: Path, role: str, command: Sequence[str], lock: IO[bytes], **options: Any
+) -> subprocess.Popen[bytes]:
+    """Start a program that inherits the lock.
+
+    Nobody could stop one that is not recorded, so a shell stands in its place until the record is written.
+    If the disk is full or this process is killed before that, the shell reads no word and ends.
+    """
+    held_back = ["/bin/sh", "-c", 'read word && exec "$@" </dev/null', role, *command]
+    process = subprocess.Popen(
+        held_back, stdin=subprocess.PIPE, pass_fds=[lock.fileno()], start_new_session=True, **options
+    )
+    assert process.stdin
+    try:
+        with process.stdin:
+            record_process(folder, role, process.pid)
+            process.stdin.write(b"go\n")
+    except OSError:
+        process.wait()
+        raise
+    return process
 
 
 def record_process(folder: Path, role: str, pid: int) -> None:

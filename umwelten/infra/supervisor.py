@@ -12,7 +12,7 @@ from typing import IO
 
 from umwelten.infra.files import try_lock_file
 from umwelten.infra.processes import signal_group
-from umwelten.infra.services import Launch, record_process, stop_recorded
+from umwelten.infra.services import Launch, start_recorded, stop_recorded
 
 POLL_SECONDS = 0.2
 # A server that keeps exiting this soon after its start will not get better by itself.
@@ -51,13 +51,8 @@ class Supervisor:
                 sys.exit(f"Another server still holds {self._folder / 'server.lock'}.")
             time.sleep(POLL_SECONDS)
         with lock:
-            server = subprocess.Popen(
-                self._launch.command,
-                env=os.environ | self._launch.environment,
-                pass_fds=[lock.fileno()],
-                start_new_session=True,
-            )
-        record_process(self._folder, "server", server.pid)
+            environment = os.environ | self._launch.environment
+            server = start_recorded(self._folder, "server", self._launch.command, lock, env=environment)
         if self._launch.after_start:
             threading.Thread(target=self._finish_start, args=[server], daemon=True).start()
         return server
