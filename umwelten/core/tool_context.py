@@ -10,13 +10,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from umwelten.core.errors import NotConnected
-from umwelten.infra.processes import ProcessId
+from umwelten.infra.processes import ProcessId, start_on_record
 
 if TYPE_CHECKING:
     from umwelten.core.turn.running_call import RunningCall
-
-# The child waits for a line on a pipe. If we die before it is on record, the pipe closes and it never runs.
-_GATE = 'read -r _ <"/dev/fd/$0" && exec "$@"'
 
 
 @dataclass(frozen=True)
@@ -68,17 +65,12 @@ class ToolContext:
         program = os.fspath(command[0])
         if os.sep not in program and not shutil.which(program, path=(options["env"] or os.environ).get("PATH")):
             raise FileNotFoundError(f"There is no program {program} on PATH")
-        gate, opener = os.pipe()
-        try:
-            gated = ["/bin/sh", "-c", _GATE, str(gate), *command]
-            process = subprocess.Popen(gated, pass_fds=[gate], start_new_session=True, **options)
-            self._call.record_process(ProcessId.of(process.pid))
-            if not self.canceled.is_set():
-                os.write(opener, b"\n")
-        finally:
-            os.close(gate)
-            os.close(opener)
-        return process
+
+        def record(process: ProcessId) -> bool:
+            self._call.record_process(process)
+            return not self.canceled.is_set()
+
+        return start_on_record(command, record, **options)
 
     def run(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> subprocess.CompletedProcess[str]:
         """`popen`, then wait for the program and give its exit code and its output as text."""

@@ -8,15 +8,20 @@ import hashlib
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import psutil
 
 Condition = Literal["running", "paused", "gone", "elsewhere"]
+
+# The child waits for a line on a pipe. If we fail or die before it is on record, the pipe closes and it never runs.
+_GATE = 'read -r _ <"/dev/fd/$0" && exec "$@"'
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,25 @@ class ProcessId:
             deadline = time.monotonic() + seconds
             while self.condition() in ("running", "paused") and time.monotonic() < deadline:
                 time.sleep(0.02)
+
+
+def start_on_record(
+    command: Sequence[str | os.PathLike[str]],
+    record: Callable[[ProcessId], bool],
+    pass_fds: Sequence[int] = (),
+    **options: Any,
+) -> subprocess.Popen[Any]:
+    """Start a program in a group of its own. It runs only if `record`, which keeps its id, returns True."""
+    gate, opener = os.pipe()
+    try:
+        gated = ["/bin/sh", "-c", _GATE, str(gate), *command]
+        process = subprocess.Popen(gated, pass_fds=[gate, *pass_fds], start_new_session=True, **options)
+        if record(ProcessId.of(process.pid)):
+            os.write(opener, b"\n")
+    finally:
+        os.close(gate)
+        os.close(opener)
+    return process
 
 
 def signal_group(leader: int, how: signal.Signals = signal.SIGKILL) -> None:

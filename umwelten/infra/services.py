@@ -21,7 +21,7 @@ from typing import IO, Any
 
 from umwelten.infra.errors import ServiceError, one_line
 from umwelten.infra.files import lock_file, try_lock_file, write_atomically
-from umwelten.infra.processes import ProcessId, login_name
+from umwelten.infra.processes import ProcessId, login_name, start_on_record
 from umwelten.infra.settings import settings
 
 START_SECONDS = 60
@@ -136,24 +136,13 @@ class Service:
 def start_recorded(
     folder: Path, role: str, command: Sequence[str], lock: IO[bytes], **options: Any
 ) -> subprocess.Popen[bytes]:
-    """Start a program that inherits the lock.
+    """Start a program that inherits the lock. Without its record, as on a full disk, nobody could stop it."""
 
-    Nobody could stop one that is not recorded, so a shell stands in its place until the record is written.
-    If the disk is full or this process is killed before that, the shell reads no word and ends.
-    """
-    held_back = ["/bin/sh", "-c", 'read word && exec "$@" </dev/null', role, *command]
-    process = subprocess.Popen(
-        held_back, stdin=subprocess.PIPE, pass_fds=[lock.fileno()], start_new_session=True, **options
-    )
-    assert process.stdin
-    try:
-        with process.stdin:
-            record_process(folder, role, process.pid)
-            process.stdin.write(b"go\n")
-    except OSError:
-        process.wait()
-        raise
-    return process
+    def record(process: ProcessId) -> bool:
+        record_process(folder, role, process.pid)
+        return True
+
+    return start_on_record(command, record, [lock.fileno()], stdin=subprocess.DEVNULL, **options)
 
 
 def record_process(folder: Path, role: str, pid: int) -> None:
