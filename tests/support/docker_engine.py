@@ -21,6 +21,7 @@ from umwelten.gaia import image
 from umwelten.gaia.docker_engine import DockerEngine
 from umwelten.gaia.problems import Problem
 from umwelten.infra.files import lock_file, try_lock_file
+from umwelten.infra.processes import ProcessId
 from umwelten.infra.services import record_process, recorded_process
 from umwelten.infra.settings import settings
 
@@ -114,7 +115,7 @@ class Engine:
         with (self.folder / "dockerd.log").open("w") as log:
             options = {"stdout": log, "stderr": log, "stdin": subprocess.DEVNULL, "start_new_session": True}
             keeper = subprocess.Popen(command, cwd=Path(__file__).parents[2], **options)
-        record_process(self.folder, "keeper", keeper.pid)
+        record_process(self.folder, "keeper", ProcessId.of(keeper.pid))
         until(self.answers, "dockerd")
         api = self.client.api
         for each in api.containers(all=True):  # what a killed run left

@@ -139,14 +139,14 @@ def start_recorded(
     """Start a program that inherits the lock. Without its record, as on a full disk, nobody could stop it."""
 
     def record(process: ProcessId) -> bool:
-        record_process(folder, role, process.pid)
+        record_process(folder, role, process)
         return True
 
     return start_on_record(command, record, [lock.fileno()], stdin=subprocess.DEVNULL, **options)
 
 
-def record_process(folder: Path, role: str, pid: int) -> None:
-    write_atomically(folder / f"{role}.process", str(ProcessId.of(pid)))
+def record_process(folder: Path, role: str, process: ProcessId) -> None:
+    write_atomically(folder / f"{role}.process", str(process))
 
 
 def recorded_process(folder: Path, role: str) -> ProcessId | None:
