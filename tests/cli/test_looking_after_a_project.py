@@ -143,6 +143,8 @@ def test_here_takes_the_current_folder_on_and_the_repl_switches_between_agents(m
     assert machine.run("habitat", "-w", machine.work, "here", "--project", project, "Who?").out == "the sub-agent\n"
     assert saved_config(machine.work)["agents"][0]["commands"] == {"run": "make"}
     assert "Hives." in (project / "MEMORY.md").read_text()
+    task = json.loads(machine.run("habitat", "local", "--json", "--project", project, "Who?").out)
+    assert (task["state"], task["answer"]) == ("completed", "the sub-agent")
 
     typed = machine.write("../typed", "/agents\nWho?\n/switch my-hives\nWho?\n/reset\n/status\n/onboard\n")
     with typed.open() as lines:
